@@ -1,0 +1,206 @@
+"""Compile kernels with Numba: one signature each, at first use, cached on disk.
+
+A kernel's annotations are its signature. One signature keeps the disk cache safe when many
+workers fill it at once, and read-only array types accept what Dask delivers.
+"""
+
+import functools
+import hashlib
+import inspect
+import logging
+import sys
+import threading
+import types
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Element = TypeVar("Element", bound=np.generic)
+
+
+class Layout(NamedTuple):
+    """How an array argument lies in memory."""
+
+    ndim: int
+    writable: bool = False
+    order: str = "C"
+
+
+Vector = Annotated[NDArray[Element], Layout(1)]
+Matrix = Annotated[NDArray[Element], Layout(2)]
+Cube = Annotated[NDArray[Element], Layout(3)]
+Strided = Annotated[NDArray[Element], Layout(2, order="A")]
+OutVector = Annotated[NDArray[Element], Layout(1, writable=True)]
+OutMatrix = Annotated[NDArray[Element], Layout(2, writable=True)]
+OutCube = Annotated[NDArray[Element], Layout(3, writable=True)]
+
+_compiling = threading.RLock()
+_announced: set[str] = set()
+
+
+def routine(function: Any = None, **options: Any) -> Any:
+    """Let compiled code call `function`, which stays a plain function for Python."""
+    register = register_jitable(error_model="numpy", no_cfunc_wrapper=True, **options)
+    return register if function is None else register(function)
+
+
+def inline(function: Any = None, **options: Any) -> Any:
+    """Make a `routine` that is always inlined into its callers."""
+    return routine(function, forceinline=True, **options)
+
+
+def kernel(function: Function) -> Function:
+    """Turn `function` into a compiled entry point that releases the GIL.
+
+    The result is a plain function, so workers receive it by name and use their own cache.
+    """
+    call: Callable[..., Any] | None = None
+
+    @functools.wraps(function)
+    def entry(*arguments: Any) -> Any:
+        nonlocal call
+        if call is None:
+            with _compiling:
+                call = call or _compile(function)
+        return call(*arguments)
+
+    return cast(Function, entry)
+
+
+def _compile(function: Any) -> Callable[..., Any]:
+    if numba.config.DISABLE_JIT:
+        # Compiled code wraps integers and divides by zero in silence.
+        return np.errstate(all="ignore")(function)
+    hints = get_type_hints(function, include_extras=True)
+    parameters = [hints[name] for name in inspect.signature(function).parameters]
+    signature = tuple(_numba_type(hint) for hint in parameters)
+    adapters = [_adapter(hint, nested=False) for hint in parameters]
+
+    # Numba names cache files after the function and ignores its callees' files.
+    named = types.FunctionType(function.__code__, function.__globals__)
+    named.__qualname__ = f"{function.__qualname__}_{_digest(function)}"
+    dispatcher = numba.njit(named, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:
+        _announce("no folder is writable to cache kernels; set NUMBA_CACHE_DIR to keep them")
+    with event.install_listener("numba:compile", _Notice(function.__module__.split(".")[:2][-1])):
+        dispatcher.compile(signature)
+    dispatcher.disable_compile()
+
+    def call(*arguments: Any) -> Any:
+        return dispatcher(*[adapt(value) for adapt, value in zip(adapters, arguments, strict=True)])
+
+    return call
+
+
+class _Notice(event.Listener):
+    """Explains the wait when a kernel is not in the cache."""
+
+    def __init__(self, method: str) -> None:
+        self.method = method
+
+    def on_start(self, _: Any) -> None:
+        _announce(f"compiling the {self.method} kernels; later runs reuse them")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def _announce(message: str) -> None:
+    if message not in _announced:
+        _announced.add(message)
+        logging.getLogger("windfirm").warning("windfirm: %s", message)
+
+
+def _fields(hint: Any) -> list[Any]:
+    return list(get_type_hints(hint, include_extras=True).values())
+
+
+def _numba_type(hint: Any) -> Any:
+    if get_origin(hint) is Annotated:
+        array, layout = get_args(hint)
+        element = get_args(array)[-1]
+        if get_origin(element) is np.dtype:
+            (element,) = get_args(element)
+        return numba.types.Array(
+            numba.from_dtype(np.dtype(element)),
+            layout.ndim,
+            layout.order,
+            readonly=not layout.writable,
+        )
+    if issubclass(hint, tuple):
+        return numba.types.BaseTuple.from_types([_numba_type(f) for f in _fields(hint)], hint)
+    return numba.from_dtype(np.dtype(hint))
+
+
+def _adapter(hint: Any, nested: bool) -> Callable[[Any], Any]:
+    """Return the function that fits a value to `hint`; Numba converts nothing inside a tuple."""
+    if get_origin(hint) is Annotated:
+        layout = get_args(hint)[1]
+        if layout.writable:
+            return lambda array: array
+        if nested and layout.order != "C":
+            raise TypeError("a Strided array must be an argument of its own, not a tuple's field")
+        return functools.partial(_readable, layout.order == "C", nested)
+    if issubclass(hint, tuple):
+        adapters = [_adapter(field, nested=True) for field in _fields(hint)]
+        return lambda fields: hint(*[adapt(f) for adapt, f in zip(adapters, fields, strict=True)])
+    return hint
+
+
+def _readable(contiguous: bool, freeze: bool, array: NDArray[Any]) -> NDArray[Any]:
+    flags = array.flags
+    if not flags.aligned or (contiguous and not flags.c_contiguous):
+        array = array.copy()
+    elif not flags.writeable:
+        return array
+    if freeze:
+        array = array.view()
+        array.setflags(write=False)
+    return array
+
+
+def _digest(function: Any) -> str:
+    """Hash the source files and constants that `function` reaches."""
+    parts: set[bytes] = set()
+    seen = {id(function)}
+    pending = [function]
+    while pending:
+        owner = inspect.unwrap(pending.pop())
+        parts.add(_source_hash(owner.__module__))
+        for value in _globals_used(owner):
+            if isinstance(value, int | float | tuple | np.generic):
+                parts.add(repr(value).encode())
+            elif callable(value) and _ours(value) and id(value) not in seen:
+                seen.add(id(value))
+                pending.append(value)
+    return hashlib.sha256(b"\n".join(sorted(parts))).hexdigest()[:12]
+
+
+def _ours(value: Any) -> bool:
+    name = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+    return str(name).startswith("windfirm.")
+
+
+def _globals_used(function: Any) -> Iterator[Any]:
+    if not inspect.isfunction(function):
+        return
+    names = function.__code__.co_names
+    for value in (function.__globals__.get(name) for name in names):
+        if inspect.ismodule(value) and _ours(value):
+            yield from (vars(value).get(name) for name in names)
+        else:
+            yield value
+
+
+@functools.cache
+def _source_hash(module: str) -> bytes:
+    return hashlib.sha256(Path(inspect.getfile(sys.modules[module])).read_bytes()).digest()
