@@ -1,0 +1,1 @@
+"""Run tasks on a Dask cluster whose workers come and go."""

@@ -1,0 +1,148 @@
+"""Collect the results of tasks, and start again those that a lost worker took with it."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from distributed import KilledWorker
+from distributed.client import FutureCancelledError
+
+from windfirm.runtime.cluster.placement import Placement, WorkerLost
+from windfirm.runtime.cluster.roster import POLL_SECONDS, Roster
+
+Result = TypeVar("Result")
+
+_LOSSES = (FutureCancelledError, KilledWorker, WorkerLost)
+# Rounds of worker deaths with no task finished between them; KilledWorker, which Dask raises
+# after several deaths, counts for two.
+_MOST_SETBACKS = 5
+# Dask blames every task queued on a worker that dies, so one KilledWorker proves nothing.
+_MOST_BLAME = 3
+
+
+class Recovery:
+    """Waits for one fit's tasks."""
+
+    def __init__(self, roster: Roster, placement: Placement) -> None:
+        self._roster = roster
+        self._placement = placement
+        self._setbacks = 0
+        self._departures = 0
+        self._flights: dict[Any, Any] = {}
+
+    def persist(self, action: Callable[[], Result]) -> Result:
+        """Repeat `action`, which places data or starts tasks, until no loss interrupts it."""
+        while True:
+            try:
+                result = action()
+            except _LOSSES as loss:
+                self._recover(loss)
+            except Exception:
+                self._roster.refresh()  # A lost scheduler is the better explanation.
+                raise
+            else:
+                self._placement.tidy()
+                return result
+
+    def collect(
+        self,
+        count: int,
+        launch: Callable[[list[int]], Sequence[Any]],
+        pins: Mapping[int, str] | None = None,
+    ) -> Iterator[tuple[int, Any]]:
+        """Yield `(index, result)` for `count` tasks, as they arrive.
+
+        `launch` starts the tasks with the given indices and returns their futures. `pins` names
+        the worker of each task that can run nowhere else.
+        """
+        arrivals: SimpleQueue[tuple[Any, Any, BaseException | None]] = SimpleQueue()
+        pending: dict[Any, int] = {}
+        blame: Counter[int] = Counter()
+        due = list(range(count))
+        try:
+            while due or pending:
+                if due:
+                    futures = self.persist(lambda: launch(due))  # noqa: B023
+                    for index, future in zip(due, futures, strict=True):
+                        pending[future] = index
+                        self._download(future, arrivals)
+                lost: dict[int, BaseException] = {}
+                for future, result, error in _drain(arrivals):
+                    if future not in pending:
+                        continue
+                    index = pending.pop(future)
+                    self._abandon(future)
+                    if error is None:
+                        self._setbacks = 0
+                        yield index, result
+                    elif isinstance(error, _LOSSES):
+                        lost[index] = error
+                    else:
+                        self._roster.refresh()
+                        raise error
+                workers = self._roster.refresh()
+                for future, index in list(pending.items()) if pins else ():
+                    if pins and pins[index] not in workers:
+                        lost[pending.pop(future)] = WorkerLost()
+                        self._abandon(future)
+                if lost:
+                    killed = [index for index in lost if isinstance(lost[index], KilledWorker)]
+                    blame.update(killed)
+                    if any(blame[index] >= _MOST_BLAME for index in killed):
+                        raise _deadly_task() from lost[killed[0]]
+                    self._recover(lost[(killed or list(lost))[0]])
+                due = sorted(lost)
+        finally:
+            for future in pending:
+                self._abandon(future)
+
+    def close(self) -> None:
+        """Withdraw the tasks of streams that were left unfinished."""
+        for future in list(self._flights):
+            self._abandon(future)
+
+    def _download(self, future: Any, arrivals: SimpleQueue[Any]) -> None:
+        # On the client's event loop, so that this thread stays free to notice losses and Ctrl-C.
+        async def receive() -> None:
+            try:
+                arrivals.put((future, await future, None))
+            except Exception as error:
+                arrivals.put((future, None, error))
+
+        loop = self._roster.client.loop.asyncio_loop
+        self._flights[future] = asyncio.run_coroutine_threadsafe(receive(), loop)
+
+    def _abandon(self, future: Any) -> None:
+        if self._flights.pop(future, None) is not None:
+            future.release()
+
+    def _recover(self, loss: BaseException) -> None:
+        time.sleep(POLL_SECONDS / 5)  # One death brings many messages.
+        self._roster.refresh(force=True)
+        if isinstance(loss, KilledWorker):
+            self._setbacks += 2
+        elif self._roster.departures > self._departures:
+            self._setbacks += 1
+        self._departures = self._roster.departures
+        if self._setbacks > _MOST_SETBACKS:
+            raise _deadly_task() from loss
+        self._placement.audit()
+
+
+def _drain(arrivals: SimpleQueue[Result]) -> Iterator[Result]:
+    try:
+        yield arrivals.get(timeout=POLL_SECONDS)
+        while True:
+            yield arrivals.get_nowait()
+    except Empty:
+        return
+
+
+def _deadly_task() -> RuntimeError:
+    return RuntimeError(
+        "workers keep dying while they run a task of this fit, most often because they run out "
+        "of memory; see the workers' logs, and give each more memory or fewer threads"
+    )

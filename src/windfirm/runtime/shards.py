@@ -1,0 +1,62 @@
+"""Shards that keep state between steps, and the host that serves them in one process."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
+
+from windfirm.runtime.watch import Stage
+
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
+Stepper = Callable[[Sequence[Any]], tuple[Any, list[Any]]]
+"""Takes every message so far, catches up with them, and gives the answers to the last."""
+
+
+class ShardWork(Protocol):
+    """A method's side of sharded work. All state must follow from the parts and the messages."""
+
+    def open(self, part: Any, /) -> Any:
+        """Return the state of one shard."""
+
+    def advance(self, message: Any, spread: Spread, /) -> Any:
+        """Update what the shards of this process share; `spread` maps over its threads."""
+
+    def step(self, state: Any, message: Any, /) -> Any:
+        """Update one shard and return its small result."""
+
+
+class Shards:
+    """The driver's handle on all shards."""
+
+    def __init__(self, stepper: Stepper, stage: Stage) -> None:
+        self._stepper = stepper
+        self._stage = stage
+        self._messages: list[Any] = []
+
+    def step(self, message: Any) -> tuple[Any, list[Any]]:
+        """Send `message` to every shard; return the common answer and each shard's own."""
+        index = len(self._messages)
+        self._messages.append(message)
+        if self._stage.has(index):
+            answers = self._stage.recall(index)
+        else:
+            answers = self._stepper(self._messages)
+            self._stage.record(index, answers)
+        self._stage.advance()
+        return answers
+
+
+class Host:
+    """The shards of one process."""
+
+    def __init__(self, work: ShardWork, parts: dict[int, Any], spread: Spread) -> None:
+        self._work = work
+        self._spread = spread
+        self.states = dict(zip(parts, spread(work.open, parts.values()), strict=True))
+        self.position = 0
+        self.answers: tuple[Any, dict[int, Any]] = (None, {})
+
+    def play(self, message: Any) -> None:
+        """Take every shard through the next message."""
+        common = self._work.advance(message, self._spread)
+        results = self._spread(lambda state: self._work.step(state, message), self.states.values())
+        self.answers = common, dict(zip(self.states, results, strict=True))
+        self.position += 1

@@ -1,0 +1,156 @@
+"""Run tasks on this process's threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any
+
+from windfirm.runtime.executor import Executor, Ref, Result, Value, in_order
+from windfirm.runtime.lazy import compute_locally
+from windfirm.runtime.shards import Host, ShardWork, Stepper
+from windfirm.runtime.watch import Watch, as_task
+
+
+class Threads:
+    """A pool in which the calling thread works too, so that a short job waits for no wake-up."""
+
+    def __init__(self, count: int, check: Callable[[], None] = lambda: None) -> None:
+        self.count = count
+        self._check = check
+        self._pool: ThreadPoolExecutor | None = None
+
+    def stream(
+        self, function: Callable[[Any], Result], items: Sequence[Any]
+    ) -> Iterator[tuple[int, Result]]:
+        """Yield `(index, function(item))` as they finish."""
+        waiting = deque(enumerate(items))
+        finished: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
+
+        def run_one() -> bool:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return False
+            try:
+                self._check()
+                finished.put((index, as_task(function, item), None))
+            except BaseException as error:
+                waiting.clear()
+                finished.put((index, None, error))
+            return True
+
+        def run_all() -> None:
+            while run_one():
+                pass
+
+        for _ in range(min(self.count, len(items)) - 1):
+            self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "windfirm")
+            self._pool.submit(run_all)
+        try:
+            for _ in items:
+                if finished.empty():
+                    run_one()
+                index, result, error = finished.get()
+                if error is not None:
+                    raise error
+                yield index, result
+        finally:
+            waiting.clear()
+
+    def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+        """Return `function(item)` for each item, in order."""
+        items = list(items)
+        if len(items) == 1:
+            self._check()
+            return [as_task(function, items[0])]
+        return in_order(self.stream(function, items))
+
+    def close(self) -> None:
+        """Let running calls end, and start no others."""
+        self._check = _refuse
+        if self._pool:
+            self._pool.shutdown()
+
+
+def _refuse() -> None:
+    raise RuntimeError("the executor is closed")
+
+
+class ThreadExecutor(Executor):
+    """Runs tasks in this process, where a Ref simply holds its value."""
+
+    remote = False
+
+    def __init__(self, watch: Watch, threads: int) -> None:
+        super().__init__(watch)
+        self._threads = Threads(threads, watch.check)
+
+    @property
+    def width(self) -> int:
+        return self._threads.count
+
+    def share(self, value: Value) -> Ref[Value]:
+        return Ref(value)
+
+    def adopt(self, pieces: Sequence[Any]) -> list[Ref[Any]]:
+        return [Ref(value) for value in compute_locally(pieces, self.width)]
+
+    def keep_each(
+        self,
+        function: Callable[..., Result],
+        items: Iterable[Any],
+        *arguments: Any,
+        anywhere: bool = False,
+    ) -> list[Ref[Result]]:
+        return [Ref(value) for value in self._threads.map(_bind(function, arguments), items)]
+
+    def fetch(self, ref: Ref[Value]) -> Value:
+        return ref.value
+
+    def release(self, *refs: Ref[Any]) -> None:
+        for ref in refs:
+            vars(ref).pop("value", None)
+
+    def sweep(
+        self, function: Callable[..., Result], refs: Sequence[Any], *arguments: Any
+    ) -> list[Result]:
+        return self._threads.map(_bind(function, arguments), refs)
+
+    def close(self) -> None:
+        self._threads.close()
+
+    def _stream(
+        self, function: Callable[..., Result], specs: list[Any], arguments: tuple[Any, ...]
+    ) -> Iterator[tuple[int, Result]]:
+        return self._threads.stream(_bind(function, arguments), specs)
+
+    def _stepper(
+        self, factory: Callable[..., ShardWork], parts: list[Any], arguments: tuple[Any, ...]
+    ) -> Stepper:
+        work = factory(*_resolve(arguments))
+        host = Host(work, dict(enumerate(_resolve(parts))), self._threads.map)
+
+        def catch_up(messages: Sequence[Any]) -> tuple[Any, list[Any]]:
+            for message in messages[host.position :]:
+                host.play(_resolve(message))
+            common, results = host.answers
+            return common, list(results.values())
+
+        return catch_up
+
+
+def _bind(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Callable[[Any], Result]:
+    values = _resolve(arguments)
+    return lambda item: function(_resolve(item), *values)
+
+
+def _resolve(value: Any) -> Any:
+    if isinstance(value, Ref):
+        return value.value
+    if isinstance(value, list | tuple):
+        items = [_resolve(item) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    if type(value) is dict:
+        return {key: _resolve(item) for key, item in value.items()}
+    return value
