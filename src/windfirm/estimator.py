@@ -1,0 +1,121 @@
+"""What every windfirm estimator does around its method: input, the executor and lazy output."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
+
+from windfirm.data import Column, Dataset, Needs, Schema, open_dataset
+from windfirm.data.features import encode, find_gaps
+from windfirm.runtime import is_lazy, map_rows, open_executor
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Encoded(NamedTuple):
+    """Features that are already coded as at fit, which `_features` hands on as they are."""
+
+    X: Any
+
+
+class Estimator(BaseEstimator):
+    """Base of the estimators. Their scikit-learn tags say what input they accept."""
+
+    n_jobs: int | None
+    verbose: Any
+    schema_: Schema
+    n_features_in_: int
+    _state_types: tuple[type, ...] = (Schema, Column)
+
+    @contextmanager
+    def _training(
+        self, X: Any, y: Any, sample_weight: Any = None, reset: bool = True
+    ) -> Iterator[Dataset]:
+        """Give the checked data on its executor. If the block fails, the last fit stays whole."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        before = dict(vars(self))
+        try:
+            with open_executor(self.n_jobs, self.verbose) as executor:
+                schema = None if reset else self.schema_
+                data = open_dataset(executor, X, y, sample_weight, self._needs(), schema)
+                if reset:
+                    for name in [n for n in before if n.endswith("_") and not n.startswith("_")]:
+                        delattr(self, name)
+                self._remember(data, getattr(X, "columns", ()))
+                yield data
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    def _features(self, X: Any, new_gaps: bool = True) -> Any:
+        """Check X against the training data, and code it in the same way."""
+        self._check_fitted()
+        if isinstance(X, Encoded):
+            return X.X
+        needs = self._needs()
+        X, schema = encode(X, needs, self.schema_)
+        gaps = find_gaps(X, schema, needs)
+        for column in () if new_gaps else (schema.columns[index] for index in sorted(gaps)):
+            if not column.has_missing:
+                raise ValueError(
+                    f"column {column.name!r} has missing values (NaN), but had none when the "
+                    "model was fitted; drop those rows or impute them"
+                )
+        return X
+
+    def _check_fitted(self) -> None:
+        if "schema_" not in vars(self):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    def _needs(self) -> Needs:
+        # Tags take longer to build than a forest takes to predict one row.
+        if (needs := _needs_by_class.get(type(self))) is None:
+            tags = get_tags(self)
+            needs = _needs_by_class[type(self)] = Needs(
+                type(self).__name__,
+                tags.input_tags.allow_nan,
+                tags.input_tags.sparse,
+                tags.target_tags.multi_output,
+                tags.estimator_type == "classifier",
+            )
+        return needs
+
+    def _remember(self, data: Dataset, labels: Any) -> None:
+        self.schema_ = data.schema
+        self.n_features_in_ = data.n_features
+        # As in scikit-learn, numbers that label pandas columns are not feature names.
+        if data.schema.named and not any(isinstance(label, int | np.integer) for label in labels):
+            self.feature_names_in_ = np.array(data.schema.names, dtype=object)
+        if data.classes is not None:
+            self.classes_ = data.classes
+
+
+_needs_by_class: dict[type, Needs] = {}
+
+
+def lazy_rows(method: Method) -> Method:
+    """Make a row-wise method return a lazy Dask array when X is a Dask collection."""
+
+    @functools.wraps(method)
+    def wrapper(self: Estimator, X: Any, *arguments: Any, **options: Any) -> Any:
+        if isinstance(X, np.ndarray) or not is_lazy(X):
+            return method(self, X, *arguments, **options)
+        self._check_fitted()
+        if hasattr(X, "columns"):
+            self.schema_.check_names([str(name) for name in X.columns])
+        example = method(self, Encoded(np.zeros((1, self.n_features_in_))), *arguments, **options)
+        # A copy, so that a later fit does not change what has not been computed yet.
+        frozen = object.__new__(type(self))
+        vars(frozen).update(vars(self))
+        return map_rows(lambda rows: method(frozen, rows, *arguments, **options), X, example)
+
+    return cast(Method, wrapper)
