@@ -1,0 +1,1 @@
+"""One module of `CASES` for each part of the package."""
