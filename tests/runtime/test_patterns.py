@@ -1,4 +1,6 @@
+import os
 import time
+import uuid
 from typing import NamedTuple
 
 import dask
@@ -57,6 +59,16 @@ def test_kept_values_outlive_their_sources(executor):
     executor.release(*shared)
     assert executor.sweep(toy.total, kept) == [2 * part.sum() for part in PARTS]
     assert np.array_equal(executor.fetch(executor.keep(np.concatenate, kept)), 2 * VALUES)
+
+
+def test_a_value_kept_everywhere_is_computed_once_a_process(executor):
+    def prepare(spread, parts):
+        return sum(spread(np.sum, parts)), os.getpid(), uuid.uuid4()
+
+    prepared = executor.keep_everywhere(prepare, [executor.share(part) for part in PARTS])
+    seen = set(executor.map(lambda _, value: (*value, os.getpid()), range(30), prepared))
+    assert len(seen) == (3 if executor.remote else 1)
+    assert all(total == VALUES.sum() and maker == user for total, maker, _, user in seen)
 
 
 def test_shards_keep_their_state_between_steps(executor):

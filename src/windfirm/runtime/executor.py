@@ -14,6 +14,8 @@ Result = TypeVar("Result")
 class Ref(Generic[Value]):
     """A handle on a value that lives where work runs."""
 
+    travels_as_recipe = False
+
     def __init__(self, value: Any = None) -> None:
         self.value = value
 
@@ -60,6 +62,13 @@ class Executor(ABC):
     def keep(self, function: Callable[..., Result], *arguments: Any) -> Ref[Result]:
         """Compute `function(*arguments)` beside its first argument, and leave it there."""
         return self.keep_each(function, arguments[:1], *arguments[1:])[0]
+
+    @abstractmethod
+    def keep_everywhere(self, function: Callable[..., Result], *arguments: Any) -> Ref[Result]:
+        """Let each process that needs `function(spread, *arguments)` compute it, once.
+
+        `spread(function, items)` maps over that process's threads.
+        """
 
     @abstractmethod
     def fetch(self, ref: Ref[Value]) -> Value:

@@ -105,6 +105,9 @@ class ThreadExecutor(Executor):
     ) -> list[Ref[Result]]:
         return [Ref(value) for value in self._threads.map(_bind(function, arguments), items)]
 
+    def keep_everywhere(self, function: Callable[..., Result], *arguments: Any) -> Ref[Result]:
+        return Ref(function(self._threads.map, *_resolve(arguments)))
+
     def fetch(self, ref: Ref[Value]) -> Value:
         return ref.value
 

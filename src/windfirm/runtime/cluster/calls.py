@@ -31,7 +31,7 @@ class _Packer(cloudpickle.Pickler):
 
     def persistent_id(self, value: Any) -> int | None:
         is_data = isinstance(value, np.ndarray) and value.nbytes > _LARGEST_INLINE_ARRAY
-        if not (is_data or isinstance(value, Ref)):
+        if not (is_data or (isinstance(value, Ref) and not value.travels_as_recipe)):
             return None
         if id(value) not in self.holes:
             self.holes[id(value)] = len(self.holes), self._share(value) if is_data else value

@@ -11,6 +11,7 @@ import dask.bag
 from distributed import futures_of
 
 from windfirm.runtime.cluster.calls import Call, enter, pack
+from windfirm.runtime.cluster.everywhere import Everywhere
 from windfirm.runtime.cluster.hosts import ClusterStepper
 from windfirm.runtime.cluster.placement import Adopted, Kept, Placed, Placement, Shared
 from windfirm.runtime.cluster.recovery import Recovery
@@ -65,6 +66,9 @@ class ClusterExecutor(Executor):
         )
         name = _name(function)
         return self._place([Kept(name, *pair) for pair in zip(calls, homes, strict=True)])
+
+    def keep_everywhere(self, function: Callable[..., Result], *arguments: Any) -> Ref[Result]:
+        return Everywhere(function, arguments)
 
     def fetch(self, ref: Ref[Value]) -> Value:
         return ref.value if isinstance(ref, Shared) else self.sweep(_itself, [ref])[0]

@@ -10,6 +10,7 @@ from typing import Any
 from distributed import get_worker
 
 from windfirm.runtime.cluster.calls import Call, pack
+from windfirm.runtime.cluster.everywhere import worker_threads
 from windfirm.runtime.cluster.placement import Placement, Shared, WorkerLost
 from windfirm.runtime.cluster.recovery import Recovery
 from windfirm.runtime.cluster.roster import POLL_SECONDS, Roster
@@ -134,8 +135,7 @@ def _serve(
     tenant = _tenants.setdefault(lease, _Tenant())
     with tenant.lock:
         if tenant.host is None:
-            worker = get_worker()
-            threads = Threads(worker.state.nthreads)
+            worker, threads = get_worker(), worker_threads()
             threading.Thread(target=_evict, args=(worker, lease, threads), daemon=True).start()
             if recipe is None:
                 raise WorkerLost("the lease has left this worker")
