@@ -1,0 +1,162 @@
+"""Read CSV and TSV files as text cells, accounting for every line."""
+
+import io
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from windfirm.data.tables.cells import blank, may_contain
+from windfirm.data.tables.header import MAX_LINE_BYTES, find_header
+from windfirm.data.tables.options import Options
+
+_TOTAL = r"^\s*(grand total|totals?|sum|summe|gesamt|average|mean):?\s*$"
+
+
+class DelimitedFile:
+    """A text table. What is left out of it is counted in ``notes``."""
+
+    typed = False
+
+    def __init__(self, path: str, options: Options, notes: Counter[str]) -> None:
+        self.path, self.options, self.notes = path, options, notes
+        try:
+            with self._open() as file:
+                text = io.TextIOWrapper(file, options.encoding, newline="")
+                self.header = find_header(text, path, options)
+        except UnicodeError:
+            raise self._wrong_encoding() from None
+        self.delimiter = self.header.delimiter
+        self.unnamed = {i: f"column{i + 1}" for i, n in enumerate(self.header.names) if not n}
+        self.names = [self.unnamed.get(i, name) for i, name in enumerate(self.header.names)]
+        if self.header.title and options.skip is None:
+            notes["lines above the header, left out"] += self.header.title
+        self._ragged: Any = None
+        self._spaces: list[None] = []
+
+    def read(self, columns: list[str] | None) -> Any:
+        """Read the whole file; without ``columns``, all that hold data."""
+        (table,) = self._tables(whole=True)
+        table = self._without_total(table)
+        if columns is not None:
+            return table.select(columns)
+        for position, name in self.unnamed.items():
+            if blank(table[name]).null_count == len(table):
+                table = table.drop_columns(name)
+            elif position == 0:
+                self.notes["first column without a name, left out as row labels"] += 1
+                table = table.drop_columns(name)
+        return table
+
+    def batches(self, columns: list[str]) -> Iterator[Any]:
+        """Read the file a few megabytes at a time."""
+        return (table.select(columns) for table in self._tables(whole=False))
+
+    def _open(self) -> Any:
+        return fsspec.open(self.path, compression="infer", expand=False)
+
+    def _tables(self, whole: bool) -> Iterator[Any]:
+        try:
+            with self._open() as file:
+                if whole:
+                    yield self._account(csv.read_csv(file, *self._settings(threads=True)))
+                    return
+                with csv.open_csv(file, *self._settings(threads=False)) as reader:
+                    for batch in reader:
+                        yield self._account(pa.Table.from_batches([batch]))
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            raise self._explain(error) from None
+
+    def _settings(self, threads: bool) -> tuple[Any, Any, Any]:
+        reading = csv.ReadOptions(
+            use_threads=threads,
+            block_size=MAX_LINE_BYTES,
+            skip_rows=self.header.data,
+            column_names=self.names,
+            encoding=self.options.encoding,
+        )
+        parsing = csv.ParseOptions(
+            delimiter=self.delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=self._on_ragged_row,
+        )
+        converting = csv.ConvertOptions(
+            column_types=dict.fromkeys(self.names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        )
+        return reading, parsing, converting
+
+    def _on_ragged_row(self, row: Any) -> str:
+        if not row.text.replace(self.delimiter, "").strip():
+            # Several threads call this, and appending is atomic.
+            self._spaces.append(None)
+            return "skip"
+        self._ragged = row
+        return "error"
+
+    def _account(self, table: Any) -> Any:
+        """Drop empty rows, and count them and the cells that may have swallowed rows."""
+        empty = pa.array([], pa.int64())
+        for position, column in enumerate(table.columns):
+            if position == 0:
+                empty = pc.indices_nonzero(blank(column).is_null())
+            elif len(empty):
+                empty = empty.filter(blank(column.take(empty)).is_null().combine_chunks())
+            if may_contain(column, b"\n\r"):
+                self.notes[
+                    f"cells of column {self.names[position]!r} that span lines "
+                    "(if they should not, a quote is left open and hides rows)"
+                ] += pc.sum(pc.match_substring_regex(column, "[\r\n]")).as_py()
+        self.notes["empty rows, left out"] += len(empty)
+        while self._spaces:
+            self.notes["empty rows, left out"] += 1
+            self._spaces.pop()
+        if not len(empty):
+            return table
+
+        kept = np.ones(len(table), dtype=bool)
+        kept[empty.to_numpy()] = False
+        return table.filter(kept)
+
+    def _without_total(self, table: Any) -> Any:
+        first = table.column(0)
+        label = first[-1].as_py() if len(table) > 1 else None
+        is_total = label and pc.match_substring_regex(label, _TOTAL, ignore_case=True).as_py()
+        if not is_total or pc.index(first, label).as_py() < len(table) - 1:
+            return table
+        self.notes[f"last row, labelled {label!r}, left out as a total"] += 1
+        return table[:-1]
+
+    def _explain(self, error: Exception) -> ValueError:
+        if row := self._ragged:
+            where = f"line {row.number}" if row.number else "a line"
+            return ValueError(
+                f"{where} of {self.path} has {row.actual_columns} cells, but the header (line "
+                f"{self.header.title + 1}) has {row.expected_columns}: {row.text[:80]!r}; correct "
+                f"that line, or pass {self.options.spell('delimiter', 'CHARACTER')} or "
+                f"{self.options.spell('skip', 'LINES')} if the header was misjudged"
+            )
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            return self._wrong_encoding()
+        if "straddl" in str(error):
+            return ValueError(
+                f"{self.path} has a row above the limit of {MAX_LINE_BYTES:,} bytes; "
+                "look for a quote that is left open"
+            )
+        if "Empty CSV" in str(error) or "Could not skip" in str(error):
+            return ValueError(f"{self.path} has no rows")
+        return ValueError(f"{self.path} cannot be read as CSV: {error}")
+
+    def _wrong_encoding(self) -> ValueError:
+        return ValueError(
+            f"{self.path} is not {self.options.encoding} text; for a file from Windows, pass "
+            f"{self.options.spell('encoding', 'cp1252')} or "
+            f"{self.options.spell('encoding', 'utf-16')}"
+        )

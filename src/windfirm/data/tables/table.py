@@ -1,0 +1,162 @@
+"""Read a file as typed columns, whole or in batches, each column in one way throughout."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from windfirm.data.tables.cells import blank, find_column
+from windfirm.data.tables.columns import Cells, Reading, readings_of
+from windfirm.data.tables.formats import RankingFile, is_feature, open_source
+from windfirm.data.tables.options import Options
+
+
+class TableFile:
+    """A user's file.
+
+    ``readings`` says how each column was read. It starts from ``known``, the readings
+    at fit: their kinds are binding, and their notations settle what this file leaves
+    open. ``notes`` counts what was left out or looks wrong.
+    """
+
+    def __init__(
+        self, path: str, options: Options, known: Mapping[str, Reading] | None = None
+    ) -> None:
+        self.path, self.options = path, options
+        self.notes: Counter[str] = Counter()
+        self.source = open_source(path, options, self.notes)
+        self.readings = dict(known or {})
+        self._text = {self.find(name) for name in options.text}
+        # Columns whose notation this file has shown; later batches must keep to it.
+        self._settled: set[str] = set()
+
+    def find(self, name: str) -> str:
+        """Give the file's own spelling of a column's name."""
+        if isinstance(self.source, RankingFile) and is_feature(name):
+            return name
+        return find_column(name, self.source.names, self.path)
+
+    def read(self, columns: Sequence[str] | None = None, drop: Sequence[str] = ()) -> Any:
+        """Read these columns, under these names, or all but ``drop``, as an Arrow table."""
+        found = None if columns is None else [self.find(name) for name in columns]
+        raw = self.source.read(None if found is None else list(dict.fromkeys(found)))
+        if not len(raw):
+            raise ValueError(f"{self.path} has no rows")
+        dropped = {self.find(name) for name in drop}
+        names = raw.column_names if columns is None else columns
+        pairs = zip(names, found or names, strict=True)
+        cells = {name: raw[own] for name, own in pairs if own not in dropped}
+        del raw
+        table = self._convert(cells, first_row=1)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if not self.source.typed and pa.types.is_dictionary(column.type):
+                self._note_near_levels(name, column.chunk(0).dictionary)
+        return table
+
+    def batches(
+        self, columns: Sequence[str], keep: Sequence[str] = ()
+    ) -> Iterator[tuple[Any, Any]]:
+        """Yield batches of ``columns``, each with its ``keep`` columns as they were typed."""
+        own = {name: self.find(name) for name in (*columns, *keep)}
+        row = 1
+        for raw in self.source.batches(list(dict.fromkeys(own.values()))):
+            if len(raw):
+                table = self._convert({name: raw[own[name]] for name in columns}, row)
+                yield table, raw.select([own[name] for name in keep])
+                row += len(raw)
+        if row == 1:
+            raise ValueError(f"{self.path} has no rows")
+
+    def report(self) -> list[str]:
+        """Give the notes as sentences."""
+        return [f"{self.path}: {note}: {count:,}" for note, count in self.notes.items() if count]
+
+    def _convert(self, columns: dict[str, Any], first_row: int) -> Any:
+        def convert(name: str) -> tuple[Cells | None, dict[Reading, Any]]:
+            # Taking the text out frees it as soon as its column is parsed.
+            cells = Cells(name, columns.pop(name), first_row)
+            found = self._readings_of(cells)
+            return cells if len(found) > 1 else None, found
+
+        names = list(columns)
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            results = list(pool.map(convert, names))
+        shown = {reading for cells, found in results if cells is None for reading in found}
+        marks = {reading.notation for reading in shown if reading.kind == "number"} - {""}
+        converted = {}
+        for name, (cells, found) in zip(names, results, strict=True):
+            reading = next(iter(found)) if cells is None else self._settle(cells, found, marks)
+            converted[name] = found[reading]
+            before = self.readings.get(name)
+            if name in self._settled and reading.notation and reading != before:
+                option = "decimal" if reading.kind == "number" else "date_format"
+                raise ValueError(
+                    f"column {name!r} changes its notation at or after row {first_row}; pass "
+                    f"{self.options.spell(option, reading.notation)} if that holds throughout"
+                )
+            if reading.notation or before is None:
+                self.readings[name] = reading
+            if reading.notation:
+                self._settled.add(name)
+        return pa.table(converted)
+
+    def _readings_of(self, cells: Cells) -> dict[Reading, Any]:
+        known = self.readings.get(cells.name)
+        if known is None and cells.name in self._text:
+            known = Reading("category")
+        if not self.source.typed:
+            return readings_of(cells, self.options, known)
+        values = cells.text
+        if pa.types.is_decimal(values.type) or pa.types.is_null(values.type):
+            values = values.cast(pa.float64())
+        kind = kind_of(cells.name, values.type)
+        if known is None or known.kind == kind:
+            if self.options.missing and kind != "date":
+                marked = pc.is_in(values.cast(pa.string()), pa.array(self.options.missing))
+                values = pc.if_else(marked, None, values)
+            return {Reading(kind): values}
+        return readings_of(cells._replace(text=values.cast(pa.string())), self.options, known)
+
+    def _settle(self, cells: Cells, found: dict[Reading, Any], marks: set[str]) -> Reading:
+        """Choose between 1.234 and 1,234 by the other columns, the fit or the delimiter."""
+        known = self.readings.get(cells.name)
+        point, comma = (found[Reading("number", mark)] for mark in ".,")
+        value = blank(cells.text).filter(pc.not_equal(point, comma))[0].as_py()
+        usual = "," if self.source.delimiter == ";" else "."
+        if known and cells.name in self._settled:
+            return known
+        if len(marks) == 1:
+            return Reading("number", *marks)
+        if known and known.notation and (known.notation == usual or known.notation in value):
+            return known
+        if usual == "." and "." in value:
+            return Reading("number", ".")
+        raise ValueError(
+            f"{cells.quote(value)}, and nothing shows whether that is a decimal or a thousands "
+            f"mark; pass {self.options.spell('decimal', '.')} or "
+            f"{self.options.spell('decimal', ',')}"
+        )
+
+    def _note_near_levels(self, name: str, levels: Any) -> None:
+        plain = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(levels, "NFKC")), ".")
+        counts = pc.value_counts(plain)
+        repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+        if len(repeated):
+            one, other = levels.filter(pc.equal(plain, repeated[0]))[:2].to_pylist()
+            note = f"levels of {name!r} with several spellings, kept apart ({one!r}, {other!r})"
+            self.notes[note] += len(repeated)
+
+
+def kind_of(name: str, dtype: Any) -> str:
+    """Give the kind of a column that came with a type."""
+    types = pa.types
+    if types.is_dictionary(dtype) or dtype in (pa.string(), pa.large_string(), pa.string_view()):
+        return "category"
+    if types.is_timestamp(dtype) or types.is_date(dtype):
+        return "date"
+    if types.is_primitive(dtype):
+        return "number"
+    raise ValueError(f"column {name!r} holds {dtype}, not numbers, dates or text; leave it out")
