@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from windfirm.data import Column, Dataset, Needs, Schema, open_dataset
 from windfirm.data.features import encode, find_gaps
 from windfirm.runtime import is_lazy, map_rows, open_executor
+from windfirm.storage.state import get_state, set_state
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -31,6 +32,12 @@ class Estimator(BaseEstimator):
     schema_: Schema
     n_features_in_: int
     _state_types: tuple[type, ...] = (Schema, Column)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return get_state(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        set_state(self, state)
 
     @contextmanager
     def _training(
