@@ -1,0 +1,86 @@
+"""Score cuts from the sums on their left: squared error or Gini, Poisson deviance or entropy.
+
+Gini is squared error on class indicators, and entropy is Poisson deviance on them. Gains are
+falls in impurity, with the node's weight and the range of its targets both scaled to 1.
+"""
+
+from typing import Any
+
+from windfirm.forest.lanes import exponent, greater, load, power_below, splat, where
+from windfirm.forest.state import Node, Rules, Work
+from windfirm.jit import inline
+
+# Below this share of a node's total, a float32 difference is rounding error.
+RESOLUTION = 1e-6
+# Scores differ from gains by up to this share, so that equal gains win equally often.
+JITTER = 2.0**-16
+
+
+@inline
+def gains(rules: Rules, work: Work, node: Node, at: int, stride: int, labelled: bool) -> Any:
+    """Return the gains of the cuts whose first channel is at `work.left[at]`; -1 if forbidden."""
+    if labelled:
+        weight = load(work.left, at)
+        for c in range(1, node.n_sums):
+            weight = weight + load(work.left, at + c * stride)
+    else:
+        weight = load(work.left, at + node.n_sums * stride)
+    left = greater(splat(1e-30), weight * splat(1 / node.weight))
+    right = greater(splat(RESOLUTION), splat(1) - left)
+    unit, scale = splat(1 / (node.weight * node.spread)), splat(1 / node.spread)
+
+    gain = splat(0)
+    if rules.logarithmic:
+        for c in range(node.n_sums):
+            if work.mean[c] > 0:
+                excess = (load(work.left, at + c * stride) - weight * splat(work.centre[c])) * unit
+                mean = splat(work.mean[c]) * scale
+                on_left, on_right = left * mean, right * mean
+                gain = gain + _deviance(on_left, excess) + _deviance(on_right, splat(0) - excess)
+                if rules.positive:
+                    floor = mean * splat(2 * RESOLUTION)
+                    allowed = (floor < on_left + excess) & (floor < on_right - excess)
+                    gain = where(allowed, gain, splat(-1e30))
+    else:
+        for c in range(node.n_sums):
+            excess = (load(work.left, at + c * stride) - weight * splat(work.centre[c])) * unit
+            gain = gain + excess * excess
+        gain = gain / (left * right)
+
+    if rules.min_weight > 0:
+        gain = _at_least(gain, weight, node.weight, rules.min_weight)
+    if rules.counting:
+        count = load(work.left, at + (node.n_channels - 1) * stride)
+        gain = _at_least(gain, count, node.end - node.start, rules.min_leaf)
+    return gain
+
+
+@inline
+def decrease(rules: Rules, node: Node, gain: float) -> float:
+    """Undo the scaling of a gain: the fall in impurity times the node's weight."""
+    return gain * node.weight * (node.spread if rules.logarithmic else node.spread * node.spread)
+
+
+@inline
+def _at_least(gain: Any, left: Any, total: float, least: float) -> Any:
+    return where((splat(least) <= left) & (left <= splat(total - least)), gain, splat(-1))
+
+
+@inline
+def _deviance(expected: Any, excess: Any) -> Any:
+    """Return s log(s / expected) - excess for the sum s = expected + excess."""
+    u = excess / expected
+    ratio = greater(splat(1e-30), splat(1) + u)
+    # The formula cancels where the excess is small, and its series does not.
+    series = u * u * (splat(1 / 2) - u * (splat(1 / 6) - u * (splat(1 / 12) - u * splat(1 / 20))))
+    return expected * where(u * u < splat(0.01), series, ratio * _logarithm(ratio) - u)
+
+
+@inline
+def _logarithm(x: Any) -> Any:
+    scaled = x * splat(2**0.5)
+    power = power_below(scaled)
+    z = (x - power) / (x + power)
+    square = z * z
+    series = splat(2) + square * (splat(2 / 3) + square * (splat(2 / 5) + square * splat(2 / 7)))
+    return exponent(scaled) * splat(0.6931471805599453) + z * series

@@ -1,0 +1,158 @@
+"""Propose thresholds for the features in a tile, and sum each channel left of them.
+
+Extra trees take one random cut. Random forests work on ranks: a small node tries every value,
+and a large one lays a grid over its own range of ranks, so that the grid grows finer with depth.
+After the last cut comes one that only missing values exceed.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from windfirm.forest.lanes import (
+    LANES,
+    greater,
+    largest,
+    load,
+    power_below,
+    splat,
+    store,
+    store_whole,
+    uniform,
+    where,
+)
+from windfirm.forest.pointers import random_bits
+from windfirm.forest.state import Node, Work
+from windfirm.forest.tiles import Batch
+from windfirm.jit import inline
+
+RANDOM, EVERY, GRID = range(3)
+BLOCK = 64
+
+
+class Cuts(NamedTuple):
+    """How cuts are chosen, how many a lane has, and the slots kept for them."""
+
+    kind: int
+    count: int  # type: ignore[assignment]
+    slots: int
+
+
+@inline
+def _step(work: Work, k: int, buckets: int) -> Any:
+    """Return the least power of two that cuts each lane's range into at most `buckets`."""
+    span = load(work.high, k) - load(work.low, k)
+    return power_below(greater(splat(1), span * splat(2 / buckets)))
+
+
+@inline
+def propose(work: Work, batch: Batch, kind: int, size: int, buckets: int, missing: bool) -> Cuts:
+    """Write each lane's cuts to `work.cuts`."""
+    width = batch.groups * LANES
+    count = 1 if kind == RANDOM else size
+    if kind == GRID:
+        count = 1
+        for k in range(0, width, LANES):
+            span = (load(work.high, k) - load(work.low, k)) / _step(work, k, buckets)
+            count = max(count, int(largest(greater(splat(0), span))) + 1)
+    slots = count + int(missing)
+    if kind == EVERY:
+        slots = (slots + 3) & -4
+    for k in range(0, width, LANES):
+        low, high, at = load(work.low, k), load(work.high, k), k * slots
+        if kind == RANDOM:
+            cut = low + uniform(random_bits(work.random)) * (high - low)
+            store(work.cuts, at, where(cut < high, cut, low))
+        elif kind == EVERY:
+            for j in range(count):
+                store(work.cuts, at + j * LANES, load(work.tile, j * width + k))
+        else:
+            step = _step(work, k, buckets)
+            for j in range(count):
+                store(work.cuts, at + j * LANES, low + (splat(j + 1) * step - splat(1)))
+        for j in range(count, slots):
+            store(work.cuts, at + j * LANES, splat(np.inf))
+    return Cuts(kind, count, slots)
+
+
+@inline
+def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, size: int) -> None:
+    """Add the tile, which holds the node's rows from `offset` on, to the sums of each cut."""
+    width = batch.groups * LANES
+    for c in range(node.n_channels):
+        first, last = max(work.first[c] - offset, 0), min(work.last[c] - offset, size)
+        place = work.place[c] + offset
+        for k in range(0, width, LANES):
+            for slot in range(cuts.slots):
+                cut, total = load(work.cuts, k * cuts.slots + slot * LANES), splat(0)
+                for j in range(first, last):
+                    more = total + splat(work.amounts[place + j])
+                    total = where(load(work.tile, j * width + k) <= cut, more, total)
+                at = (k * node.n_channels + c * LANES) * cuts.slots + slot * LANES
+                store(work.left, at, total + load(work.left, at) if offset else total)
+
+
+@inline
+def sum_every(work: Work, node: Node, batch: Batch, cuts: Cuts) -> None:
+    """Sum a small node by comparing all pairs of rows, four cuts at a time."""
+    width = batch.groups * LANES
+    for c in range(node.n_channels):
+        first, last, place = work.first[c], work.last[c], work.place[c]
+        for k in range(0, width, LANES):
+            for slot in range(0, cuts.slots * LANES, 4 * LANES):
+                at = k * cuts.slots + slot
+                cut0, cut1 = load(work.cuts, at), load(work.cuts, at + LANES)
+                cut2, cut3 = load(work.cuts, at + 2 * LANES), load(work.cuts, at + 3 * LANES)
+                sum0 = sum1 = sum2 = sum3 = splat(0)
+                for j in range(first, last):
+                    values, amount = load(work.tile, j * width + k), splat(work.amounts[place + j])
+                    sum0 = where(values <= cut0, sum0 + amount, sum0)
+                    sum1 = where(values <= cut1, sum1 + amount, sum1)
+                    sum2 = where(values <= cut2, sum2 + amount, sum2)
+                    sum3 = where(values <= cut3, sum3 + amount, sum3)
+                at = (k * node.n_channels + c * LANES) * cuts.slots + slot
+                store(work.left, at, sum0)
+                store(work.left, at + LANES, sum1)
+                store(work.left, at + 2 * LANES, sum2)
+                store(work.left, at + 3 * LANES, sum3)
+
+
+@inline
+def sum_grid(
+    work: Work, node: Node, batch: Batch, cuts: Cuts, buckets: int, offset: int, size: int
+) -> None:
+    """Add the tile to the sums of each cut through a histogram of its own."""
+    width, stride = batch.groups * LANES, cuts.slots * LANES
+    # Later tiles count apart and then add, since a float32 stops counting at 2**24.
+    spare = width * node.n_channels * cuts.slots if offset else 0
+    for k in range(0, width, LANES):
+        sums = k * node.n_channels * cuts.slots
+        for at in range(0, node.n_channels * stride, LANES):
+            store(work.left, spare + sums + at, splat(0))
+        low, high = load(work.low, k), load(work.high, k)
+        inverse = splat(1) / _step(work, k, buckets)
+        used = min(LANES, batch.count - k)
+        for block in range(0, size, BLOCK):
+            stop = min(block + BLOCK, size)
+            for j in range(block, stop):
+                values = load(work.tile, j * width + k)
+                bucket = where(values <= high, (values - low) * inverse, splat(cuts.slots - 1))
+                store_whole(work.buckets, (j - block) * LANES, bucket)
+            for c in range(node.n_channels):
+                base, place = spare + sums + c * stride, work.place[c] + offset
+                for j in range(
+                    max(work.first[c] - offset, block), min(work.last[c] - offset, stop)
+                ):
+                    _scatter(work, (j - block) * LANES, used, base, work.amounts[place + j])
+        for c in range(node.n_channels):
+            total = splat(0)
+            for at in range(sums + c * stride, sums + (c + 1) * stride, LANES):
+                total = total + load(work.left, spare + at)
+                store(work.left, at, total + load(work.left, at) if offset else total)
+
+
+@inline
+def _scatter(work: Work, source: int, used: int, base: int, amount: np.float32) -> None:
+    for lane in range(0, used, 4):
+        for k in range(4):
+            work.left[base + work.buckets[source + lane + k] * LANES + lane + k] += amount

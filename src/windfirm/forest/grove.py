@@ -1,0 +1,44 @@
+"""A grove: trees that share one encoding of features and answers. A forest has one or more."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from windfirm.forest.builder import Member
+from windfirm.forest.encoding import Encoding
+from windfirm.forest.targets import Answers
+from windfirm.forest.tree import Words
+
+
+class Grove(NamedTuple):
+    """Trees, with what is needed to feed them and to read their answers."""
+
+    encoding: Encoding
+    answers: Answers
+    columns: NDArray[np.int32]  # the forest's output or class for each column of answers
+    trees: tuple[Words, ...]
+    seeds: NDArray[np.uint64]
+    importances: NDArray[np.float64]  # summed over the trees
+
+
+def add_members(
+    groves: tuple[Grove, ...], empty: Grove, members: Sequence[Member], seeds: Sequence[int]
+) -> tuple[Grove, ...]:
+    """Add trees grown for the `empty` grove, to the last grove if that reads data alike."""
+    if not members:
+        return groves
+    grove = empty
+    if groves and _equal(groves[-1][:3], empty[:3]):
+        groves, grove = groves[:-1], groves[-1]
+    importances = grove.importances.copy()
+    for member in members:
+        importances[member.features] += member.importances
+    trees = (*grove.trees, *(member.words for member in members))
+    all_seeds = np.concatenate([grove.seeds, np.array(seeds, np.uint64)])
+    return (*groves, grove._replace(trees=trees, seeds=all_seeds, importances=importances))
+
+
+def _equal(a: Any, b: Any) -> bool:
+    return all(map(_equal, a, b)) if isinstance(a, tuple) else np.array_equal(a, b)

@@ -1,0 +1,226 @@
+"""A vector of sixteen float32 lanes for compiled code, in portable LLVM IR.
+
+The split search keeps one candidate feature in each lane. Lanes support `+ - * /` and
+comparisons; the masks that those give support `&` and `|`. Without the compiler both are arrays.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from windfirm.forest.pointers import INT32, call_llvm, native
+from windfirm.jit import inline
+
+LANES = 16
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+WORDS = ir.VectorType(INT32, LANES)
+FLAGS = ir.VectorType(ir.IntType(1), LANES)
+
+
+class LanesType(types.Type):
+    """Numba's name for an LLVM vector."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+
+
+lanes, mask = LanesType("lanes"), LanesType("mask")
+
+
+@register_model(LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, FLOATS if kind == lanes else FLAGS)
+
+
+def _define(function: Any, operand: Any, result: Any, instruction: str, *prefix: str) -> None:
+    type_callable(function)(lambda _: lambda a, b: result if a == b == operand else None)
+    lower_builtin(function, operand, operand)(
+        lambda context, builder, _, pair: getattr(builder, instruction)(*prefix, *pair)
+    )
+
+
+_define(operator.add, lanes, lanes, "fadd")
+_define(operator.sub, lanes, lanes, "fsub")
+_define(operator.mul, lanes, lanes, "fmul")
+_define(operator.truediv, lanes, lanes, "fdiv")
+_define(operator.lt, lanes, mask, "fcmp_ordered", "<")
+_define(operator.le, lanes, mask, "fcmp_ordered", "<=")
+_define(operator.eq, lanes, mask, "fcmp_ordered", "==")
+_define(operator.ne, lanes, mask, "fcmp_unordered", "!=")
+_define(operator.and_, mask, mask, "and_")
+_define(operator.or_, mask, mask, "or_")
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+    return builder.shuffle_vector(
+        builder.insert_element(empty, value, INT32(0)), empty, WORDS(None)
+    )
+
+
+def _words(value: int) -> Any:
+    return WORDS([value] * LANES)
+
+
+def _place(builder: Any, array: Any, index: Any, vector: Any = FLOATS) -> Any:
+    return builder.bitcast(builder.gep(array, [index]), vector.as_pointer())
+
+
+def _emit_splat(context: Any, builder: Any, signature: Any, value: Any) -> Any:
+    return _broadcast(builder, context.cast(builder, value, signature.args[0], types.float32))
+
+
+@native(lanes, _emit_splat)
+def splat(value: Any) -> Any:
+    """Put `value` in every lane."""
+    return np.full(LANES, value, np.float32)
+
+
+@native(lanes, lambda _, builder, __, array, at: builder.load(_place(builder, array, at), align=4))
+def load(array: Any, index: int) -> Any:
+    """Read the lanes that start at `array[index]`."""
+    return array[index : index + LANES].copy()
+
+
+def _emit_load_where(_: Any, builder: Any, __: Any, array: Any, index: Any, chosen: Any) -> Any:
+    place = _place(builder, array, index)
+    name = "llvm.masked.load.v16f32.p0"
+    return call_llvm(builder, name, FLOATS, place, INT32(4), chosen, FLOATS(None))
+
+
+@native(lanes, _emit_load_where)
+def load_where(array: Any, index: int, chosen: Any) -> Any:
+    """Read only the chosen lanes; the others are zero and may lie beyond the array."""
+    values = splat(0)
+    values[chosen] = array[index + np.flatnonzero(chosen)]
+    return values
+
+
+def _emit_store(_: Any, builder: Any, __: Any, array: Any, index: Any, values: Any) -> None:
+    builder.store(values, _place(builder, array, index), align=4)
+
+
+@native(types.none, _emit_store)
+def store(array: Any, index: int, values: Any) -> None:
+    """Write the lanes to `array[index]` and onwards."""
+    array[index : index + LANES] = values
+
+
+def _emit_store_whole(_: Any, builder: Any, __: Any, array: Any, index: Any, values: Any) -> None:
+    builder.store(builder.fptosi(values, WORDS), _place(builder, array, index, WORDS), align=4)
+
+
+@native(types.none, _emit_store_whole)
+def store_whole(array: Any, index: int, values: Any) -> None:
+    """Write the lanes' whole parts to an array of int32."""
+    array[index : index + LANES] = values.astype(np.int32)
+
+
+@native(lanes, lambda _, builder, __, *arguments: builder.select(*arguments))
+def where(chosen: Any, these: Any, others: Any) -> Any:
+    """Take `these` in the chosen lanes and `others` in the rest."""
+    return np.where(chosen, these, others)
+
+
+def _emit_bits(_: Any, builder: Any, __: Any, chosen: Any) -> Any:
+    return builder.zext(builder.bitcast(chosen, ir.IntType(LANES)), ir.IntType(64))
+
+
+@native(types.int64, _emit_bits)
+def bits(chosen: Any) -> int:
+    """Return the mask as an integer, with the first lane in the lowest bit."""
+    return int(np.sum(chosen << np.arange(LANES)))
+
+
+def _emit_first(context: Any, builder: Any, signature: Any, chosen: Any) -> Any:
+    return builder.cttz(_emit_bits(context, builder, signature, chosen), ir.IntType(1)(0))
+
+
+@native(types.int64, _emit_first)
+def first(chosen: Any) -> int:
+    """Return the first of the chosen lanes, of which there must be one."""
+    return int(np.argmax(chosen))
+
+
+def _emit_largest(_: Any, builder: Any, __: Any, values: Any) -> Any:
+    for distance in (8, 4, 2, 1):
+        others = builder.shuffle_vector(values, values, WORDS([i ^ distance for i in range(LANES)]))
+        values = builder.select(builder.fcmp_ordered("<", values, others), others, values)
+    return builder.extract_element(values, INT32(0))
+
+
+@native(types.float32, _emit_largest)
+def largest(values: Any) -> Any:
+    """Return the largest lane. None may be NaN."""
+    return values.max()
+
+
+@native(lanes, lambda *_: FLOATS([float(lane) for lane in range(LANES)]))
+def lane_numbers() -> Any:
+    """Return 0, 1, ..., 15."""
+    return np.arange(LANES, dtype=np.float32)
+
+
+def _emit_power(_: Any, builder: Any, __: Any, values: Any) -> Any:
+    return builder.bitcast(builder.and_(builder.bitcast(values, WORDS), _words(255 << 23)), FLOATS)
+
+
+@native(lanes, _emit_power)
+def power_below(values: Any) -> Any:
+    """Round positive lanes down to a power of two."""
+    return (values.view(np.int32) & 255 << 23).view(np.float32)
+
+
+def _emit_exponent(_: Any, builder: Any, __: Any, values: Any) -> Any:
+    biased = builder.ashr(builder.bitcast(values, WORDS), _words(23))
+    return builder.sitofp(builder.sub(biased, _words(127)), FLOATS)
+
+
+@native(lanes, _emit_exponent)
+def exponent(values: Any) -> Any:
+    """Return the whole part of the binary logarithm of positive lanes."""
+    return ((values.view(np.int32) >> 23) - 127).astype(np.float32)
+
+
+_STEPS = (np.arange(LANES, dtype=np.uint32) * np.uint32(0x9E3779B9)).view(np.int32)
+_ROUNDS = ((16, 0x7FEB352D), (15, 0x046CA68B))
+
+
+def _emit_uniform(_: Any, builder: Any, __: Any, seed: Any) -> Any:
+    words = builder.add(_broadcast(builder, builder.trunc(seed, INT32)), WORDS(_STEPS.tolist()))
+    for shift, factor in _ROUNDS:
+        words = builder.mul(builder.xor(words, builder.lshr(words, _words(shift))), _words(factor))
+    whole = builder.sitofp(builder.lshr(words, _words(8)), FLOATS)
+    return builder.fmul(whole, FLOATS([2.0**-24] * LANES))
+
+
+@native(lanes, _emit_uniform)
+def uniform(seed: int) -> Any:
+    """Hash 32 random bits into a number from [0, 1) in each lane."""
+    words = _STEPS.view(np.uint32) + np.uint32(seed)
+    for shift, factor in _ROUNDS:
+        words = (words ^ words >> shift) * np.uint32(factor)
+    return (words >> 8).astype(np.float32) * np.float32(2.0**-24)
+
+
+@inline
+def lesser(known: Any, new: Any) -> Any:
+    """Return the smaller of each pair, or `known` where `new` is NaN."""
+    return where(new < known, new, known)
+
+
+@inline
+def greater(known: Any, new: Any) -> Any:
+    """Return the larger of each pair, or `known` where `new` is NaN."""
+    return where(known < new, new, known)
+
+
+@inline
+def below(count: int) -> Any:
+    """Choose the first `count` lanes."""
+    return lane_numbers() < splat(count)

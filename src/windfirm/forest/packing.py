@@ -1,0 +1,192 @@
+"""Turn a grown draft into a stored tree, working out what each leaf predicts."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from windfirm.forest.pointers import as_word, random_bits, raw
+from windfirm.forest.state import (
+    BELOW,
+    CHILD,
+    DRAFT,
+    END,
+    QUESTION,
+    START,
+    Targets,
+    Work,
+)
+from windfirm.forest.tree import Tree, Words, join
+from windfirm.jit import OutVector, Vector, inline, kernel
+
+WORD_BITS = 31
+# For quantiles, a leaf keeps at most this many of its targets.
+MOST_SAMPLES = 64
+
+
+class Leaves(NamedTuple):
+    """What leaves hold."""
+
+    regression: bool
+    poisson: bool
+    quantiles: bool
+
+
+class Grown(NamedTuple):
+    """The parts of `Work` that hold a finished draft."""
+
+    drafts: Vector[np.int32]
+    rows: Vector[np.int32]
+    weight: Vector[np.float32]
+
+
+class Sections(NamedTuple):
+    """Room for the sections of a tree."""
+
+    nodes: OutVector[np.int32]
+    table: OutVector[np.float32]
+    impure: OutVector[np.int32]
+    impurity: OutVector[np.float32]
+    sums: OutVector[np.float64]
+
+
+def pack(
+    targets: Targets, leaves: Leaves, work: Work, positions: Any, weight_exponent: int
+) -> Words:
+    """Return the words of the tree that `work` holds."""
+    n_nodes = int(work.progress[0])
+    n_leaves = n_nodes // 2 + 1
+    grown = Grown(work.drafts[: n_nodes * DRAFT], work.rows, work.weight)
+    shift = (2 * len(work.importances) - 1).bit_length()
+    if shift + n_leaves.bit_length() > WORD_BITS:
+        shift = 0
+    room = Sections(
+        np.empty(2 * n_nodes, np.int32),
+        np.empty(n_leaves * targets.width, np.float32),
+        np.empty(n_leaves, np.int32),
+        np.empty(n_leaves, np.float32),
+        np.empty(targets.width),
+    )
+    table_size, n_impure = _pack(grown, targets, leaves, shift, room)
+    impure = room.impure[:n_impure]
+    sample_starts, samples = impure[:0], room.table[:0]
+    if leaves.quantiles:
+        drafts = grown.drafts.reshape(-1, DRAFT)[impure]
+        sample_starts = np.zeros(n_impure + 1, np.int32)
+        np.cumsum(
+            np.minimum(drafts[:, END] - drafts[:, START], MOST_SAMPLES), out=sample_starts[1:]
+        )
+        samples = np.empty(int(sample_starts[-1]) * targets.width, np.float32)
+        _sample(grown, targets, impure, sample_starts, work.random, samples)
+    questions = impure[:0] if shift else grown.drafts[QUESTION::DRAFT].copy()
+    sections = room.nodes, questions, room.table[:table_size], positions, impure
+    extras = room.impurity[:n_impure], sample_starts, samples
+    return join(Tree(shift, weight_exponent, *sections, *extras))
+
+
+@kernel
+def _pack(
+    grown: Grown, targets: Targets, leaves: Leaves, shift: int, room: Sections
+) -> tuple[int, int]:
+    n_nodes = len(grown.drafts) // DRAFT
+    return _pack_nodes(raw(grown), raw(targets), leaves, n_nodes, shift, raw(room))
+
+
+@inline
+def _pack_nodes(
+    grown: Grown, targets: Targets, leaves: Leaves, n_nodes: int, shift: int, room: Sections
+) -> tuple[int, int]:
+    width = targets.width
+    n_table = n_impure = 0
+    for node in range(n_nodes):
+        draft = node * DRAFT
+        child = grown.drafts[draft + CHILD]
+        if child:
+            question = grown.drafts[draft + QUESTION] if shift else 0
+            room.nodes[2 * node] = grown.drafts[draft + BELOW]
+            room.nodes[2 * node + 1] = child >> 1 << shift | question
+            continue
+        start, end = grown.drafts[draft + START], grown.drafts[draft + END]
+        weight = 0.0
+        for j in range(start, end):
+            weight += np.float64(grown.weight[grown.rows[j]])
+        room.nodes[2 * node + 1] = as_word(-weight)
+        if (
+            targets.labelled
+            and targets.labels[grown.rows[start]] == targets.labels[grown.rows[end - 1]]
+        ):
+            room.nodes[2 * node] = targets.labels[grown.rows[start]]
+            continue
+        pure = _average(grown, targets, start, end, weight, room.sums)
+        if leaves.regression and width == 1:
+            room.nodes[2 * node] = as_word(room.sums[0])
+        else:
+            for c in range(width):
+                room.table[n_table * width + c] = room.sums[c]
+            room.nodes[2 * node] = width + n_table
+            n_table += 1
+        if leaves.regression and not pure:
+            room.impure[n_impure] = node
+            loss = _loss(grown, targets, start, end, room.sums, leaves.poisson)
+            room.impurity[n_impure] = loss / (weight * width)
+            n_impure += 1
+    return n_table * width, n_impure
+
+
+@inline
+def _average(grown: Grown, targets: Targets, start: int, end: int, weight: float, out: Any) -> bool:
+    """Write the leaf's mean targets or shares of classes, and tell whether its rows agree."""
+    if targets.labelled:
+        for c in range(targets.width):
+            out[c] = 0
+        for j in range(start, end):
+            out[targets.labels[grown.rows[j]]] += grown.weight[grown.rows[j]] / np.float64(weight)
+        return False
+    pure = True
+    for c in range(targets.width):
+        first, excess = np.float64(targets.values[grown.rows[start] * targets.width + c]), 0.0
+        for j in range(start + 1, end):
+            difference = targets.values[grown.rows[j] * targets.width + c] - first
+            excess += grown.weight[grown.rows[j]] * difference
+            pure &= difference == 0
+        out[c] = first + excess / weight
+    return pure
+
+
+@inline
+def _loss(grown: Grown, targets: Targets, start: int, end: int, means: Any, poisson: bool) -> float:
+    loss = 0.0
+    for j in range(start, end):
+        for c in range(targets.width):
+            value = np.float64(targets.values[grown.rows[j] * targets.width + c])
+            if not poisson:
+                loss += grown.weight[grown.rows[j]] * (value - means[c]) ** 2
+            elif value > 0:
+                loss += grown.weight[grown.rows[j]] * value * np.log(value / means[c])
+    return loss
+
+
+@kernel
+def _sample(
+    grown: Grown,
+    targets: Targets,
+    impure: Vector[np.int32],
+    starts: Vector[np.int32],
+    random: OutVector[np.uint64],
+    samples: OutVector[np.float32],
+) -> None:
+    """Draw each impure leaf's targets in proportion to weight, at even steps from a random start."""
+    for i in range(len(impure)):
+        draft = np.int64(impure[i]) * DRAFT
+        rows = grown.rows[grown.drafts[draft + START] : grown.drafts[draft + END]]
+        weight = 0.0
+        for row in rows:
+            weight += np.float64(grown.weight[row])
+        step = weight / (starts[i + 1] - starts[i])
+        j, ahead = 0, random_bits(raw(random)) * 2.0**-32 * step
+        for sample in range(starts[i], starts[i + 1]):
+            while ahead >= grown.weight[rows[j]] and j < len(rows) - 1:
+                ahead -= np.float64(grown.weight[rows[j]])
+                j += 1
+            for c in range(targets.width):
+                samples[sample * targets.width + c] = targets.values[rows[j] * targets.width + c]
+            ahead += step

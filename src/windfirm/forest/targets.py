@@ -1,0 +1,85 @@
+"""Turn y and class weights into what the kernels read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from windfirm.forest.encoding import SURVEYED_ROWS, offsets, starts, unit_scale
+from windfirm.forest.state import Targets
+
+_NO_LABELS, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
+
+
+class Answers(NamedTuple):
+    """How to read what leaves hold: column `c` is `stored / scale + offset[c]`."""
+
+    criterion: str
+    scalar: bool  # a leaf holds one number, not a class or a row of a table
+    quantiles: bool
+    offset: NDArray[np.float64]
+    scale: float
+
+
+def number_targets(y: Any, criterion: str, quantiles: bool) -> tuple[Targets, Answers]:
+    """Encode regression targets, shifted where float32 would blur them."""
+    y = y.reshape(len(y), -1)
+    offset = np.zeros(y.shape[1])
+    if criterion != "poisson":
+        offset = offsets(y[:: -(-len(y) // SURVEYED_ROWS)])
+    elif y.min() < 0 or not y.any():
+        raise ValueError(
+            f"criterion='poisson' needs y to be 0 or more and not all 0, but y goes from "
+            f"{y.min():g} to {y.max():g}; use criterion='squared_error'"
+        )
+    moved = y - offset
+    scale = float(unit_scale(max(moved.max(), -moved.min())))
+    moved *= scale
+    targets = Targets(False, y.shape[1], _NO_LABELS, moved.astype(np.float32).ravel())
+    return targets, Answers(criterion, y.shape[1] == 1, quantiles, offset, scale)
+
+
+def class_targets(y: Any, n_classes: list[int], criterion: str) -> tuple[Targets, Answers]:
+    """Encode class indices: as they are for one output, and as indicators for several."""
+    *first, width = starts(n_classes).tolist()
+    answers = Answers(criterion, False, False, np.zeros(width), 1.0)
+    if len(n_classes) == 1:
+        return Targets(True, width, y.ravel(), _NO_VALUES), answers
+    indicators = np.zeros((len(y), width), np.float32)
+    np.put_along_axis(indicators, y + np.array(first), 1, axis=1)
+    return Targets(False, width, _NO_LABELS, indicators.ravel()), answers
+
+
+def some_rows(targets: Targets, rows: NDArray[np.intp]) -> Targets:
+    """Return the targets of the given rows."""
+    if targets.labelled:
+        return targets._replace(labels=targets.labels[rows])
+    return targets._replace(values=targets.values.reshape(-1, targets.width)[rows].ravel())
+
+
+def balancing(y: NDArray[np.integer], weight: Any) -> NDArray[np.float64]:
+    """Return the factor for each row that gives every class of every output the same weight."""
+    factors = np.ones(len(y))
+    for labels in y.reshape(len(y), -1).T:
+        totals = np.bincount(labels, weight).astype(np.float64)
+        share = np.cumsum(totals)[-1] / np.count_nonzero(totals)
+        factors *= np.divide(share, totals, out=totals, where=totals > 0)[labels]
+    return factors
+
+
+def class_factors(class_weight: Any, y: Any, classes: list[Any]) -> NDArray[np.float64]:
+    """Return each row's factor under a dict of class weights, or a list of them."""
+    from sklearn.utils.class_weight import compute_class_weight
+
+    dicts = [class_weight] if isinstance(class_weight, dict) else class_weight
+    if len(dicts) != len(classes) or not all(isinstance(each, dict) for each in dicts):
+        raise ValueError(
+            f"class_weight={class_weight!r} must be a list with one dict for each of the "
+            f"{len(classes)} outputs"
+        )
+    factors = np.ones(len(y))
+    for weights, names, labels in zip(dicts, classes, y.reshape(len(y), -1).T, strict=True):
+        factors *= compute_class_weight(weights, classes=names, y=names)[labels]
+    if not (np.isfinite(factors).all() and factors.min() >= 0):
+        raise ValueError(f"class_weight={class_weight!r} must hold finite numbers of 0 or more")
+    return factors
