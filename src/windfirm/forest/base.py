@@ -59,7 +59,7 @@ class Forest(Estimator, ABC):
 
     _criteria: ClassVar[tuple[str, ...]]
     _random_thresholds: ClassVar[bool] = False
-    _state_types: ClassVar[Any] = (*Estimator._state_types, Grove, Encoding, Answers)
+    _state_types = (*Estimator._state_types, Grove, Encoding, Answers)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -143,7 +143,7 @@ class Forest(Estimator, ABC):
     def _check_outputs(self, other: "Forest") -> None:
         if other.n_outputs_ != self.n_outputs_:
             raise ValueError(
-                f"trees for {self.n_outputs_} and for {other.n_outputs_} outputs cannot share a forest"
+                f"cannot join trees for {self.n_outputs_} and for {other.n_outputs_} outputs"
             )
 
     def _score_out_of_bag(self, data: Dataset, plan: Plan) -> None:
@@ -161,7 +161,7 @@ class Forest(Estimator, ABC):
 
     def _forget_out_of_bag(self) -> None:
         for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     @lazy_rows
     def apply(self, X: Any) -> NDArray[np.int32]:
@@ -245,7 +245,7 @@ class Forest(Estimator, ABC):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__.update(vars(self))
         return twin
 
     def _check_state(self) -> None:

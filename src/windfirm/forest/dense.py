@@ -28,7 +28,7 @@ from windfirm.forest.lanes import (
     uniform,
     where,
 )
-from windfirm.forest.pointers import as_float, as_word, random_bits
+from windfirm.forest.pointers import as_float, as_word, random_bits, wide
 from windfirm.forest.state import (
     ABOVE,
     BELOW,
@@ -163,7 +163,7 @@ def _judge(
                 best = Split(
                     np.float64(score),
                     lane_of(top, lane),
-                    np.int64(work.features[batch.first + k + lane]),
+                    wide(work.features[batch.first + k + lane]),
                     lane_of(threshold, lane),
                     side if work.gaps[k + lane] else NONE_MISSING,
                 )

@@ -9,7 +9,7 @@ from windfirm.forest import dense, sparse
 from windfirm.forest.channels import describe
 from windfirm.forest.criteria import decrease
 from windfirm.forest.lanes import LANES
-from windfirm.forest.pointers import raw
+from windfirm.forest.pointers import raw, wide
 from windfirm.forest.state import (
     CHILD,
     DEPTH,
@@ -93,14 +93,14 @@ def _grow(data: Any, targets: Targets, rules: Rules, work: Work) -> bool:
     while effort < EFFORT:
         if n_stacked:
             n_stacked -= 1
-            index = np.int64(work.stack[n_stacked])
+            index = wide(work.stack[n_stacked])
         elif n_nodes < room - 1 and work.waiting[1] >= 0:
             index = _take_best(work, room)
         else:
             return True
         draft = index * DRAFT
         depth = work.drafts[draft + DEPTH]
-        start, end = np.int64(work.drafts[draft + START]), np.int64(work.drafts[draft + END])
+        start, end = wide(work.drafts[draft + START]), wide(work.drafts[draft + END])
         effort += (end - start) * (rules.max_features + LANES)
 
         kept = 2 * room + 4 * index

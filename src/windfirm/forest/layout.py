@@ -43,10 +43,7 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, ranked: bool) -> Layout:
         X = X.toarray()
 
     ready = X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned
-    if ready and is_plain(encoding) and not ranked:
-        matrix = X
-    else:
-        matrix = np.empty(X.shape, np.float32)
+    matrix = X if ready and is_plain(encoding) and not ranked else np.empty(X.shape, np.float32)
     step = max(1, PIECE // n_features)
     pieces = [slice(start, start + step) for start in range(0, n_rows, step)]
     has_missing = any(spread(functools.partial(_encode_piece, X, encoding, matrix), pieces))

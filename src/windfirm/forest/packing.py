@@ -174,7 +174,7 @@ def _sample(
     random: OutVector[np.uint64],
     samples: OutVector[np.float32],
 ) -> None:
-    """Draw each impure leaf's targets in proportion to weight, at even steps from a random start."""
+    """Draw each impure leaf's targets at even steps of weight from a random start."""
     for i in range(len(impure)):
         draft = np.int64(impure[i]) * DRAFT
         rows = grown.rows[grown.drafts[draft + START] : grown.drafts[draft + END]]

@@ -11,7 +11,7 @@ import numpy as np
 from windfirm.forest import dense
 from windfirm.forest.criteria import JITTER, gains
 from windfirm.forest.lanes import LANES, below, first, largest, splat, uniform, where
-from windfirm.forest.pointers import random_bits
+from windfirm.forest.pointers import random_bits, wide
 from windfirm.forest.state import (
     MISSING_LEFT,
     MISSING_RIGHT,
@@ -73,7 +73,7 @@ def _collect(data: Sparse, work: Work, node: Node, tried: int, count: int, by_ro
     """Draw features and list their entries in the node, through columns or rows, as is cheaper."""
     size, n_found = node.end - node.start, 0
     everything = count == data.n_features
-    by_columns = np.int64(data.column_start[data.n_features])
+    by_columns = wide(data.column_start[data.n_features])
     if not everything:
         dense.draw(work, data.n_features, tried, count)
         by_columns = 0
@@ -131,7 +131,7 @@ def _sort(items: np.ndarray, size: int, bound: int, digits: np.ndarray) -> None:
 @routine
 def _run_at(data: Sparse, node: Node, start: int, stop: int) -> Run:
     entry = data.found[start]
-    feature = np.int64(data.entry_feature[entry])
+    feature = wide(data.entry_feature[entry])
     gap = end = start
     while end < stop and entry <= data.found[end] < data.column_start[feature + 1]:
         value = data.entry_value[data.found[end]]
