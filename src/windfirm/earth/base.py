@@ -1,0 +1,315 @@
+"""What the Earth regressor and classifier share: parameters, the basis, and reading a model."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import TransformerMixin
+
+from windfirm.data import Dataset
+from windfirm.earth import report, state
+from windfirm.earth.driver import Fold, Model, Problem
+from windfirm.earth.evaluation import combine
+from windfirm.earth.forward import FeatureShards, ForwardTrace
+from windfirm.earth.importance import importances
+from windfirm.earth.pruning import PruningTrace
+from windfirm.earth.rules import find_features, make_rules
+from windfirm.earth.terms import Factor, Term, features_of
+from windfirm.estimator import Estimator, lazy_rows
+
+PARAMETERS = """max_terms : int, default=None
+        The most terms that the forward pass makes, the intercept included. None gives twice the
+        number of features plus one, from 21 to 201; a category counts as its levels less one.
+    max_degree : int, default=1
+        The most features in one term. 1 gives an additive model.
+    penalty : float, default=None
+        What GCV charges for a knot. None gives 2 if `max_degree` is 1, else 3.
+    thresh : float, default=0.001
+        The forward pass stops when a step would raise R² by less, or R² is this close to 1.
+    endspan : int, default=None
+        The fewest rows of a parent on each side of a knot. None or -1 takes it from
+        `endspan_alpha`, and widens it in interactions.
+    endspan_alpha : float, default=0.05
+        The chance that a run of noise at a feature's end passes for a trend.
+    minspan : int, default=None
+        The number of a parent's rows from one allowed knot to the next. None or -1 takes it from
+        `minspan_alpha`.
+    minspan_alpha : float, default=0.05
+        The chance that a run of noise between two knots passes for a trend.
+    allow_linear : bool, default=True
+        Let a feature enter as a line where GCV does not pay for a knot.
+    linvars : list of str or int, default=None
+        Features that get no knots.
+    forbid_interactions : list, default=None
+        Each entry is a feature that never interacts, or a list of features of which no two share
+        a term.
+    enable_pruning : bool, default=True
+        Keep the number of terms with the best GCV, or the best error under `cv`.
+    max_kept_terms : int, default=None
+        The most terms after pruning, the intercept included.
+    cv : int, splitter or list of (train, test), default=None
+        Choose the number of terms by cross-validation. An integer makes that many shuffled folds,
+        the same on every run.
+    smooth : bool, default=False
+        Round the hinges' corners, so that the first derivative is continuous.
+    use_fast : bool, default=False
+        Search only the most promising parents at each step (FastMARS).
+    fast_K : int, default=20
+        The number of parents that FastMARS searches.
+    fast_h : int, default=1
+        FastMARS tries all features under a parent once in this many steps, and otherwise only
+        the one that was best.
+    feature_importance_type : {"gcv", "rss", "nb_subsets"}, default="gcv"
+        The measure in `feature_importances_`.
+    n_jobs : int, default=None
+        Local threads; None uses every core. An active Dask client is used instead.
+    verbose : bool, default=False
+        Show a progress bar."""
+
+ATTRIBUTES = """basis_ : list of tuple of Factor
+        The terms kept. The first, with no factors, is the intercept.
+    mse_, gcv_, rsq_, grsq_ : float
+        The least-squares fit to the training rows: its weighted mean squared error, its GCV, and
+        how much of the intercept's own MSE and GCV it removes.
+    forward_trace_ : ForwardTrace
+    pruning_trace_ : PruningTrace
+    importances_ : dict of ndarray of shape (n_features,)
+        Each feature's share by "gcv", "rss" and "nb_subsets".
+    feature_importances_ : ndarray of shape (n_features,)
+    extents_ : ndarray of shape (n_features, 3)
+        The least, a typical and the greatest value of each feature used; NaN for the others."""
+
+
+def documented(cls: Any) -> Any:
+    """Fill the shared parts into a class's docstring."""
+    if cls.__doc__:
+        cls.__doc__ = cls.__doc__.replace("$PARAMETERS", PARAMETERS)
+        cls.__doc__ = cls.__doc__.replace("$ATTRIBUTES", ATTRIBUTES)
+    return cls
+
+
+class Earth(TransformerMixin, Estimator):
+    """A basis of hinge products, and coefficients on it."""
+
+    _state_types = (*Estimator._state_types, Factor, ForwardTrace, PruningTrace)
+    basis_: list[Term]
+    coef_: NDArray[np.float64]
+
+    def __init__(
+        self,
+        *,
+        max_terms: int | None = None,
+        max_degree: int = 1,
+        penalty: float | None = None,
+        thresh: float = 0.001,
+        endspan: int | None = None,
+        endspan_alpha: float = 0.05,
+        minspan: int | None = None,
+        minspan_alpha: float = 0.05,
+        allow_linear: bool = True,
+        linvars: Any = None,
+        forbid_interactions: Any = None,
+        enable_pruning: bool = True,
+        max_kept_terms: int | None = None,
+        cv: Any = None,
+        smooth: bool = False,
+        use_fast: bool = False,
+        fast_K: int = 20,
+        fast_h: int = 1,
+        feature_importance_type: str = "gcv",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.max_terms = max_terms
+        self.max_degree = max_degree
+        self.penalty = penalty
+        self.thresh = thresh
+        self.endspan = endspan
+        self.endspan_alpha = endspan_alpha
+        self.minspan = minspan
+        self.minspan_alpha = minspan_alpha
+        self.allow_linear = allow_linear
+        self.linvars = linvars
+        self.forbid_interactions = forbid_interactions
+        self.enable_pruning = enable_pruning
+        self.max_kept_terms = max_kept_terms
+        self.cv = cv
+        self.smooth = smooth
+        self.use_fast = use_fast
+        self.fast_K = fast_K
+        self.fast_h = fast_h
+        self.feature_importance_type = feature_importance_type
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's share by the measure `feature_importance_type`."""
+        self._check_fitted()
+        return self.importances_[self.feature_importance_type]
+
+    @lazy_rows
+    def transform(self, X: Any) -> NDArray[np.float64]:
+        """Return the value of each term of `basis_`, the intercept's column of ones included."""
+        return combine(self._features(X, new_gaps=False), self.basis_, None, self.n_jobs)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Return the names of the columns of `transform`."""
+        self._check_fitted()
+        schema = self.schema_
+        if input_features is not None:
+            names = [str(name) for name in input_features]
+            if len(names) != self.n_features_in_:
+                raise ValueError(
+                    "input_features should have length equal to the number of features "
+                    f"({self.n_features_in_}), got {len(names)}"
+                )
+            if hasattr(self, "feature_names_in_") and names != schema.names:
+                raise ValueError("input_features is not equal to feature_names_in_")
+            renamed = (c._replace(name=name) for c, name in zip(schema.columns, names, strict=True))
+            schema = schema._replace(columns=tuple(renamed))
+        return np.array(report.distinct_names(self.basis_, schema), dtype=object)
+
+    @lazy_rows
+    def predict_deriv(self, X: Any, variables: Any = None) -> NDArray[np.float64]:
+        """Return the slopes of the prediction, or of a classifier's log-odds.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+        variables : str, int or a list of them, default=None
+            The features to differentiate in; None gives all.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_variables, n_outputs)
+            0 for a category or a missing value. A hinge has slope 0 at its knot.
+        """
+        X = self._features(X, new_gaps=False)
+        features: Sequence[int] = range(self.n_features_in_)
+        if variables is not None:
+            features = find_features(variables, self.schema_, "variables")
+        sloped: dict[int, list[int]] = {}
+        for index, term in enumerate(self.basis_):
+            for factor in term:
+                if factor.has_slope:
+                    sloped.setdefault(factor.feature, []).append(index)
+        slopes = np.zeros((len(features), len(X), len(self.coef_)))
+        for out, feature in zip(slopes, features, strict=True):
+            if indices := sloped.get(feature):
+                terms = [self.basis_[index] for index in indices]
+                out[:] = combine(X, terms, self.coef_.T[indices], self.n_jobs, slope_in=feature)
+        return slopes.transpose(1, 0, 2)
+
+    def summary(self) -> str:
+        """Return the terms, their coefficients and the quality of the fit, as a table."""
+        self._check_fitted()
+        table = report.coefficient_table(self.basis_, self.coef_.T, self._headings(), self.schema_)
+        return "\n".join([
+            *table,
+            f"Kept {len(self.basis_)} of {len(self.forward_trace_.terms)} terms, on "
+            f"{len(features_of(self.basis_))} of {self.n_features_in_} features.",
+            f"The forward pass stopped because {report.printable(self.forward_trace_.stop_reason)}.",
+            f"MSE {self.mse_:.6g}, GCV {self.gcv_:.6g}, R² {self.rsq_:.4f}, GRSq {self.grsq_:.4f}",
+        ])  # fmt: skip
+
+    def forward_trace(self) -> str:
+        """Return a table of the forward pass, and why it stopped."""
+        self._check_fitted()
+        return report.forward_table(self.forward_trace_, self.schema_)
+
+    def pruning_trace(self) -> str:
+        """Return a table of the pruning pass."""
+        self._check_fitted()
+        return report.pruning_table(self.pruning_trace_, self.forward_trace_.terms, self.schema_)
+
+    def export_python(self, name: str = "predict") -> str:
+        """Return the source of a function of one row that needs only the standard library.
+
+        It takes a sequence, or a mapping by column name, and returns what `predict` does, or a
+        classifier's `decision_function`.
+        """
+        from windfirm.export.earth import python_source
+
+        self._check_fitted()
+        return python_source(self.basis_, self.coef_, self.schema_, name)
+
+    def export_function(self) -> Callable[[Any], Any]:
+        """Return the function that `export_python` writes."""
+        namespace: dict[str, Any] = {}
+        exec(self.export_python(), namespace)
+        return namespace["predict"]
+
+    def export_sympy(self) -> Any:
+        """Return the model as a SymPy expression, or a list of them for several outputs."""
+        from windfirm.export.earth import sympy_expressions
+
+        self._check_fitted()
+        expressions = sympy_expressions(self.basis_, self.coef_, self.schema_)
+        return expressions if len(expressions) > 1 else expressions[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _headings(self) -> list[str]:
+        """Name the rows of `coef_`."""
+        raise NotImplementedError
+
+    def _sums(self, X: Any) -> NDArray[np.float64]:
+        return combine(self._features(X, new_gaps=False), self.basis_, self.coef_.T, self.n_jobs)
+
+    def _problem(self, data: Dataset, y: NDArray[Any], output_weight: NDArray[Any]) -> Problem:
+        n_rows = data.n_rows if data.weight is None else int(np.count_nonzero(data.weight))
+        rules = make_rules(vars(self), data.schema, n_rows)
+        features = FeatureShards(data)
+        features.require_room(rules, len(output_weight))
+        return Problem(features, rules, y, data.weight, output_weight)
+
+    def _folds(self, data: Dataset, cv: Any, groups: Any = None) -> list[Fold]:
+        """Split the rows. Folds of our own ignore rows of weight 0, as the fit does."""
+        from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
+
+        if cv is None:
+            return []
+        rows = np.arange(data.n_rows)
+        if isinstance(cv, Integral):
+            rows = rows if data.weight is None else np.flatnonzero(data.weight)
+            kind = KFold if data.classes is None else StratifiedKFold
+            cv = (kind if groups is None else GroupKFold)(cv, shuffle=True, random_state=0)
+        if groups is not None and np.shape(groups) != (data.n_rows,):
+            raise ValueError(
+                f"groups needs {data.n_rows} values, one a row; got {np.shape(groups)}"
+            )
+        own_groups = None if groups is None else np.asarray(groups)[rows]
+        splits = check_cv(cv).split(rows, data.y[rows], own_groups)
+        folds = [(rows[train], rows[test]) for train, test in splits if len(test)]
+        if not folds:
+            raise ValueError(f"cv holds out no rows; got {cv!r}")
+        return folds
+
+    def _store(self, model: Model, coefficients: NDArray[np.float64]) -> None:
+        self.basis_ = model.terms
+        self.coef_ = np.ascontiguousarray(coefficients.T)
+        self.mse_, self.gcv_ = model.mse, model.gcv
+        self.rsq_ = report.explained(model.mse, model.pruning.mse[0])
+        self.grsq_ = report.explained(model.gcv, model.pruning.gcv[0])
+        self.forward_trace_, self.pruning_trace_ = model.forward, model.pruning
+        self.importances_ = importances(model.forward, model.pruning, self.n_features_in_)
+        self.extents_ = np.full((self.n_features_in_, 3), np.nan)
+        for feature in features_of(model.terms):
+            self.extents_[feature] = model.extents[feature]
+
+    def _check_model(self, n_outputs: int) -> None:
+        fitted, n_features = vars(self), len(self.schema_.columns)
+        state.require(self.n_features_in_ == n_features, "n_features_in_")
+        state.check_terms(fitted.get("basis_"), self.schema_, "basis_")
+        state.check_array(fitted.get("coef_"), (n_outputs, len(self.basis_)), "coef_")
+        state.check_array(fitted.get("extents_"), (n_features, 3), "extents_")
+        state.check_traces(fitted.get("forward_trace_"), fitted.get("pruning_trace_"), self.schema_)
+        state.check_importances(fitted.get("importances_"), n_features)
+        for name in ("mse_", "gcv_", "rsq_", "grsq_"):
+            state.require(isinstance(fitted.get(name), float), name)

@@ -1,0 +1,184 @@
+"""Keep an orthonormal basis of the chosen terms, by Gram–Schmidt over fixed blocks of rows."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from windfirm.earth.evaluation import evaluate
+from windfirm.earth.targets import Targets, middle, unit_scale
+from windfirm.earth.terms import Factor, Term, TermTable, with_room
+from windfirm.jit import OutCube, OutMatrix, OutVector, kernel, routine
+from windfirm.runtime import Spread
+
+BLOCK_ROWS = 1024
+TASK_ROWS = 32768
+SPANNED = 1e-11  # a column with a smaller new share of its squared norm adds nothing
+ORTHONORMAL = 1e-12
+_REJECTED, _AGAIN, _DONE = range(3)
+_WEIGHT = Factor(-1, "linear")
+
+
+class Column(NamedTuple):
+    """One term's column of the QR factorisation."""
+
+    term: Term
+    triangle: NDArray[np.float64]  # its coordinates on the orthonormal columns up to its own
+    projection: NDArray[np.float64]  # each output's coordinate on its orthonormal column
+    scale: float  # the column holds the term's values times this
+
+
+class Basis:
+    """The outputs, then one orthonormal column a term, as the rows of `vectors`.
+
+    Every vector carries the square root of the row weights. Terms themselves are not stored:
+    they are evaluated from the features in `columns`.
+    """
+
+    def __init__(self, targets: Targets, max_terms: int, degree: int) -> None:
+        self.n_rows, self.n_outputs = len(targets.y), len(targets.shift)
+        self.size = 0
+        self._limit = self.n_outputs + max_terms
+        self.vectors = np.empty((min(self._limit, self.n_outputs + 32), self.n_rows))
+        self.projections = np.empty((len(self.vectors), self.n_outputs))
+        self.columns = np.empty((8, self.n_rows))
+        self.table = TermTable(degree + (targets.weight is not None), 64)
+        self.places: dict[int, tuple[int, float]] = {}
+        self.extents: dict[int, tuple[float, float, float]] = {}
+        self._weighted: Term = ()
+
+        for index in range(self.n_outputs):
+            self.vectors[index] = targets.output(index)
+        if targets.weight is not None:
+            self.vectors[: self.n_outputs] *= np.sqrt(targets.weight, out=self.columns[0])
+            self.places[_WEIGHT.feature] = 0, 1.0
+            self._weighted = (_WEIGHT,)
+        self.rss = _sum_of_squares(self.vectors[: self.n_outputs].ravel())
+
+        n_tasks = 1 if self.n_rows <= TASK_ROWS else 2 * math.ceil(self.n_rows / TASK_ROWS / 2)
+        edges = [self.n_rows * task // n_tasks for task in range(n_tasks + 1)]
+        self._tasks = [(edges[task], edges[task + 1], task) for task in range(n_tasks)]
+
+    def load(self, feature: int, values: NDArray[Any]) -> None:
+        """Keep a feature that terms will use, and note its least, typical and greatest value."""
+        row = len(self.places)
+        self.columns = with_room(self.columns, row, 4 * row)
+        column = self.columns[row]
+        column[:] = values
+        low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
+        self.places[feature] = row, unit_scale(high - low)
+        self.extents[feature] = low, float(middle(column[column == column])), high
+
+    def register(self, term: Term) -> int:
+        """Return the index under which kernels can evaluate `term`."""
+        return self.table.add(self._weighted + term, self.places)
+
+    def append(self, term: Term, index: int, spread: Spread) -> Column | None:
+        """Add a registered term, unless the basis already spans it."""
+        place = self.n_outputs + self.size
+        self.vectors = with_room(self.vectors, place, self._limit)
+        self.projections = with_room(self.projections, place, self._limit)
+        dots = np.zeros((len(self._tasks), place + 1))
+        step, triangle = np.zeros(place + 1), np.zeros(self.size + 1)
+        triangle[-1] = 1.0
+        arrays = self.table.factors, self.table.members, self.columns, self.vectors
+
+        def project(task: tuple[int, int, int]) -> None:
+            start, stop, number = task
+            _project(*arrays, index, place, step, start, stop, dots[number])
+
+        state = _AGAIN
+        while state == _AGAIN:
+            spread(project, self._tasks)
+            state = _settle(dots, index >= 0, step, triangle, self.projections[place])
+            index = -1
+        if state == _REJECTED:
+            return None
+        self.size += 1
+        projection = self.projections[place].copy()
+        self.rss = max(0.0, self.rss - _sum_of_squares(projection))
+        scale = math.prod(self.places[factor.feature][1] for factor in term if factor.has_slope)
+        return Column(term, triangle, projection, scale)
+
+
+@routine(fastmath={"reassoc", "contract"})
+def dot(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
+    """Sum products in an order that the length alone fixes, which BLAS does not promise."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def _sum_of_squares(values: OutVector[np.float64]) -> float:
+    total = 0.0
+    for start in range(0, len(values), BLOCK_ROWS):
+        block = values[start : start + BLOCK_ROWS]
+        total += dot(block, block)
+    return total
+
+
+@kernel
+def _project(
+    factors: OutCube[np.float64],
+    members: OutVector[np.bool_],
+    columns: OutMatrix[np.float64],
+    vectors: OutMatrix[np.float64],
+    term: int,
+    place: int,
+    step: OutVector[np.float64],
+    start: int,
+    stop: int,
+    dots: OutVector[np.float64],
+) -> None:
+    """Write `term` at `place`, or apply `step` to what is there; then add up its dot products."""
+    for first in range(start, stop, BLOCK_ROWS):
+        last = min(first + BLOCK_ROWS, stop)
+        new = vectors[place][first:last]
+        if term >= 0:
+            evaluate(factors, members, term, columns, first, new)
+        else:
+            for other in range(place):
+                amount, old = step[other], vectors[other][first:last]
+                if amount != 0:
+                    for i in range(len(new)):
+                        new[i] -= amount * old[i]
+            stretch = step[place]
+            for i in range(len(new)):
+                new[i] *= stretch
+        for other in range(place + 1):
+            dots[other] += dot(vectors[other][first:last], new)
+
+
+@kernel
+def _settle(
+    dots: OutMatrix[np.float64],
+    fresh: bool,
+    step: OutVector[np.float64],
+    triangle: OutVector[np.float64],
+    projection: OutVector[np.float64],
+) -> int:
+    """Judge a column by its dot products, and plan the step that makes it orthonormal."""
+    place, n_outputs = len(step) - 1, len(projection)
+    for other in range(place + 1):
+        step[other] = 0.0
+        for task in range(len(dots)):
+            step[other] += dots[task, other]
+            dots[task, other] = 0.0
+    overlap = dot(step[n_outputs:place], step[n_outputs:place])
+    new = step[place] - overlap
+    if not new > SPANNED * step[place]:
+        return _REJECTED
+    if not fresh and abs(new - 1) < ORTHONORMAL and overlap < ORTHONORMAL * ORTHONORMAL:
+        for output in range(n_outputs):
+            projection[output] = step[output]
+        return _DONE
+    for output in range(n_outputs):
+        step[output] = 0.0
+    for other in range(len(triangle) - 1):
+        triangle[other] += triangle[-1] * step[n_outputs + other]
+    triangle[-1] *= math.sqrt(new)
+    step[place] = 1 / math.sqrt(new)
+    return _AGAIN
