@@ -1,0 +1,91 @@
+"""The public spatial median: check the input, run the search and warn if it stops short."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from windfirm.median.lanes import Floats
+from windfirm.median.search import SAMPLE_SIZE, find_median
+from windfirm.median.weighted import spread_evenly
+from windfirm.runtime import open_executor
+
+
+def spatial_median(
+    points: Any,
+    sample_weight: Any = None,
+    *,
+    tol: float = 1e-8,
+    max_iter: int = 300,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Find the position with the least weighted sum of Euclidean distances to the points.
+
+    Parameters
+    ----------
+    points : array, data frame or Dask collection of shape (n_points, n_dimensions)
+        A Dask collection stays on the workers of the active client.
+    sample_weight : array of shape (n_points,), optional
+        Integer weights act as repeated points.
+    tol : float, default=1e-8
+        The error to accept, as a share of the typical distance from the median to a point.
+    max_iter : int, default=300
+        The most passes over the points. Reaching it gives a ``ConvergenceWarning``.
+    n_jobs : int, optional
+        The number of local threads; all cores by default.
+
+    Returns
+    -------
+    ndarray of shape (n_dimensions,)
+
+    Examples
+    --------
+    >>> from windfirm import spatial_median
+    >>> spatial_median([[0, 0], [2, 0], [1, 3]]).round(6)
+    array([1.     , 0.57735])
+    """
+    from windfirm.data import Needs, open_dataset
+
+    check_stopping(tol, max_iter)
+    with open_executor(n_jobs) as executor:
+        data = open_dataset(executor, points, None, sample_weight, Needs("spatial_median"))
+        for column in data.schema.columns:
+            if column.kind == "category":
+                raise ValueError(
+                    f"column {column.name!r} holds text, which has no distances; drop it"
+                )
+        if data.n_rows <= SAMPLE_SIZE:
+            sample, weight = executor.fetch(data.take(np.arange(data.n_rows))).X, data.weight
+        else:
+            rows = (
+                np.arange(SAMPLE_SIZE) * data.n_rows // SAMPLE_SIZE
+                if data.weight is None
+                else spread_evenly(data.weight, SAMPLE_SIZE)
+            )
+            sample, weight = executor.fetch(data.take(rows)).X, None
+        mass = data.n_rows if data.weight is None else data.weight.sum()
+        found = find_median(executor, data.row_blocks(), mass, sample, weight, tol, max_iter)
+    if not found.converged:
+        warn_unfinished(tol, max_iter)
+    return found.position
+
+
+def check_stopping(tol: Any, max_iter: Any) -> None:
+    """Refuse a tolerance or a number of passes that makes no sense."""
+    if not isinstance(tol, Real) or not 0 <= float(tol) < np.inf:
+        raise ValueError(f"tol must be a number of 0 or more, not {tol!r}")
+    if not isinstance(max_iter, Integral) or max_iter < 0:
+        raise ValueError(f"max_iter must be an integer of 0 or more, not {max_iter!r}")
+
+
+def warn_unfinished(tol: float, max_iter: int) -> None:
+    """Tell the caller's caller that the passes ran out."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    warnings.warn(
+        f"the spatial median did not reach tol={tol} in max_iter={max_iter} passes; "
+        "raise either of them",
+        ConvergenceWarning,
+        stacklevel=3,
+    )

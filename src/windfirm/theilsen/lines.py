@@ -1,0 +1,195 @@
+"""The public functions for exact robust lines through points in the plane."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from numbers import Real
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from windfirm.median.lanes import Floats
+from windfirm.median.weighted import median
+from windfirm.runtime import is_lazy, map_series, open_executor
+from windfirm.theilsen.points import sort_pairs
+from windfirm.theilsen.repeated import repeated_median_slope
+from windfirm.theilsen.series import Times, read_policy, read_times, read_values, require_two_places
+from windfirm.theilsen.trends import fit_trends
+
+BATCH_VALUES = 1 << 15
+N_OUTPUTS = 6
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line, which unpacks as ``slope, intercept``.
+
+    Attributes
+    ----------
+    slope, intercept : float
+        With dates, the intercept is the value at the start of 1970, UTC.
+    unit : str or None
+        The time over which y changes by `slope`, if x held dates or durations.
+    """
+
+    slope: float
+    intercept: float
+    unit: str | None
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((self.slope, self.intercept))
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A line with its uncertainty, which unpacks as ``slope, intercept, low_slope, high_slope``.
+
+    Attributes
+    ----------
+    slope, intercept : float or array
+        With dates, the intercept is the value at the start of 1970, UTC.
+    low_slope, high_slope : float or array
+        Sen's confidence interval for the slope.
+    tau, pvalue : float or array
+        Kendall's tau-b, and the two-sided p-value of the Mann–Kendall test: the normal
+        approximation, corrected for ties but not for continuity.
+    unit : str or None
+        The time over which y changes by `slope`, if x held dates or durations.
+    """
+
+    slope: Any
+    intercept: Any
+    low_slope: Any
+    high_slope: Any
+    tau: Any
+    pvalue: Any
+    unit: str | None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.slope, self.intercept, self.low_slope, self.high_slope))
+
+
+def theil_sen_line(
+    y: Any,
+    *,
+    x: Any = None,
+    confidence: float = 0.95,
+    axis: int | None = None,
+    nan_policy: str = "raise",
+    unit: str | None = None,
+    n_jobs: int | None = None,
+) -> Trend:
+    """Fit the exact Theil–Sen line: the median slope over all pairs of points with distinct x.
+
+    Parameters
+    ----------
+    y : array or Dask array
+        One series, or many along `axis`. A Dask array gives lazy results.
+    x : array of shape (n_points,), optional
+        Numbers, dates or durations, shared by all series; 0, 1, 2, ... by default.
+    confidence : float, default=0.95
+        The level of the interval.
+    axis : int, optional
+        The axis along which each series runs. Needed when y has several.
+    nan_policy : {"raise", "omit"}, default="raise"
+        With "omit", each series leaves out its own gaps. One of many series that is left
+        without two distinct x gets NaN.
+    unit : {"second", "minute", "hour", "day", "week", "year", "decade"}, optional
+        For dates, the slope's unit of time; a second by default. A year is 365.25 days.
+    n_jobs : int, optional
+        The number of threads for many series in memory; all cores by default.
+
+    Returns
+    -------
+    Trend
+        Floats for one series, otherwise arrays with the shape of y less `axis`.
+
+    Examples
+    --------
+    >>> from windfirm import theil_sen_line
+    >>> trend = theil_sen_line([1, 3, 5, 70, 9], x=[0, 1, 2, 3, 4])
+    >>> trend.slope, trend.intercept
+    (2.0, 1.0)
+    """
+    omit = read_policy(nan_policy)
+    if not isinstance(confidence, Real) or not 0 < float(confidence) < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does, not {confidence!r}")
+    lazy = is_lazy(y) and hasattr(y, "chunks")
+    y = y if lazy else read_values(y, "y", omit)
+    if axis is None and y.ndim != 1:
+        raise ValueError(f"y has the shape {y.shape}; pass the axis along which each series runs")
+    axis = normalize_axis_index(axis or 0, y.ndim)
+    if math.isnan(y.shape[axis]):
+        raise ValueError("the length of y is unknown; call y.compute_chunk_sizes() first")
+    times = read_times(x, y.shape[axis], unit, omit)
+    usable = ~np.isnan(times.values)
+    if y.ndim == 1 and not lazy:
+        usable &= ~np.isnan(y)
+    require_two_places(times.values[usable])
+    z = -NormalDist().inv_cdf((1 - float(confidence)) / 2)
+    fit = functools.partial(_fit_block, times=times, z=z, omit=omit)
+    if lazy:
+        results = map_series(fit, y, axis, N_OUTPUTS)
+    else:
+        results = fit(np.moveaxis(y, axis, -1), n_jobs=n_jobs)
+    fields = [results[..., i] for i in range(N_OUTPUTS)]
+    return Trend(*(fields if lazy or y.ndim > 1 else map(float, fields)), times.unit)  # type: ignore[call-arg]
+
+
+def repeated_median_line(
+    y: Any, *, x: Any = None, nan_policy: str = "raise", unit: str | None = None
+) -> Line:
+    """Fit Siegel's line, which withstands outliers in up to half of the points.
+
+    Its slope is the median over the points of each point's median slope to the others.
+
+    Parameters
+    ----------
+    y : array of shape (n_points,)
+    x, nan_policy, unit
+        As for `theil_sen_line`.
+
+    Returns
+    -------
+    Line
+
+    Examples
+    --------
+    >>> from windfirm import repeated_median_line
+    >>> repeated_median_line([1, 3, 5, 7, 9, -50, -60])
+    Line(slope=2.0, intercept=1.0, unit=None)
+    """
+    omit = read_policy(nan_policy)
+    y = read_values(y, "y", omit)
+    if y.ndim != 1:
+        raise ValueError(f"y must be one series, but has the shape {y.shape}")
+    x, origin, unit = read_times(x, len(y), unit, omit)
+    if not (usable := ~np.isnan(x) & ~np.isnan(y)).all():
+        x, y = x[usable], y[usable]
+    require_two_places(x)
+    slope = repeated_median_slope(x, y)
+    return Line(slope, float(median(y - slope * x)) - slope * origin, unit)
+
+
+def _fit_block(block: Any, times: Times, z: float, omit: bool, n_jobs: int | None = 1) -> Floats:
+    """Fit the series along the last axis."""
+    series = read_values(block, "y", omit).reshape(-1, len(times.values))
+    order = np.flatnonzero(~np.isnan(times.values)).astype(np.int32)
+    x = times.values[order]
+    ascending = sort_pairs(x, x)
+    x, order = x[ascending], order[ascending]
+    del ascending
+    step = max(1, BATCH_VALUES // len(x))
+    batches = [series[start : start + step] for start in range(0, len(series), step)]
+    with open_executor(n_jobs, local=True) as executor:
+        fits = executor.sweep(_fit_batch, batches, order, x, z)
+    results = np.concatenate([np.empty((0, N_OUTPUTS)), *fits])
+    results[:, 1] -= results[:, 0] * times.origin
+    return results.reshape(*block.shape[:-1], N_OUTPUTS)
+
+
+def _fit_batch(series: Floats, order: Any, x: Floats, z: float) -> Floats:
+    return fit_trends(np.ascontiguousarray(series[:, order]), x, z)

@@ -1,0 +1,112 @@
+"""Select among the slopes of all pairs of points, in O(n log n) time and O(n) memory.
+
+Randomised interval contraction (Matoušek; Dillencourt, Mount and Netanyahu): a sample of the
+slopes between two cuts suggests closer cuts, until few enough slopes are left to list.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from windfirm.median.lanes import Floats
+from windfirm.median.weighted import ROUNDING, accumulate, median
+from windfirm.theilsen.inversions import count_inversions, pick_inversions, weigh_inversions
+from windfirm.theilsen.points import Order, Points, just_above, just_below, order_at, sort_points
+
+FEWEST_LISTED = 2048
+
+
+class Cut(NamedTuple):
+    """A slope, its order, and the number and weight of the pairs below it."""
+
+    slope: float
+    order: Order
+    n_pairs: int
+    mass: float
+
+
+def cut_at(points: Points, slope: float) -> Cut:
+    order = order_at(points, slope)
+    n_pairs = count_inversions(order, np.empty(0, dtype=np.int32))
+    mass = n_pairs if points.weight is None else weigh_inversions(order, points.weight)
+    return Cut(slope, order, n_pairs, mass)
+
+
+def median_slope(x: Floats, y: Floats, weight: Floats | None) -> tuple[float, int]:
+    """Return the median slope over the pairs with distinct x, and the number of those pairs."""
+    points = sort_points(x, y, weight)
+    top = cut_at(points, np.inf)
+    doubt = 0.25 if weight is None else ROUNDING * top.mass
+    middle = select_slopes(points, top.mass / 2 + np.array([-doubt, doubt]), top)
+    return float(middle.mean()), top.n_pairs
+
+
+def slope_through_origin(x: Floats, y: Floats, weight: Floats | None) -> tuple[float, int]:
+    """Return the median of y / x, and the number of rows that have one."""
+    used = x != 0
+    slope = median(y[used] / x[used], None if weight is None else weight[used])
+    return float(slope), int(used.sum())
+
+
+def select_slopes(points: Points, masses: Floats, top: Cut) -> Floats:
+    """Return for each mass the least slope up to which the pairs weigh that much."""
+    # The seed changes the way there, not the answer.
+    rng = np.random.default_rng(0)
+    wanted, position = np.unique(masses, return_inverse=True)
+    bottom = Cut(-np.inf, order_at(points, -np.inf), 0, 0.0)
+    return np.array(_contract(points, bottom, top, wanted, rng))[position] * points.unit
+
+
+def _contract(
+    points: Points, low: Cut, high: Cut, masses: Floats, rng: np.random.Generator
+) -> list[float]:
+    n_pairs, n_points = high.n_pairs - low.n_pairs, len(points.x)
+    listed = n_pairs <= max(FEWEST_LISTED, n_points)
+    size = n_pairs if listed else max(FEWEST_LISTED // 2, n_points // 4)
+    slopes, running = _draw_slopes(points, low, high, size, rng)
+    if listed:
+        places = np.searchsorted(running, masses - low.mass)
+        return list(slopes[np.minimum(places, len(slopes) - 1)])
+
+    def quantile(share: float) -> float:
+        return slopes[min(np.searchsorted(running, share * running[-1]), len(slopes) - 1)]
+
+    shares = (masses - low.mass) / (high.mass - low.mass)
+    margin = 1.5 * np.sqrt(np.square(np.diff(running, prepend=0.0) / running[-1]).sum())
+    cuts: list[float] = []
+    for group in np.split(shares, 1 + np.flatnonzero(np.diff(shares) > 2 * margin)):
+        first, last = quantile(group[0] - margin), quantile(group[-1] + margin)
+        if np.searchsorted(slopes, last, "right") - np.searchsorted(slopes, first) > size / 2:
+            first = last = quantile(group[0])  # Ties: cut out one value.
+        cuts += [just_below(first), just_above(last)]
+    cuts = sorted({cut for cut in cuts if low.slope < cut < high.slope})
+    if not cuts or high.slope <= just_above(just_above(just_above(low.slope))):
+        return [quantile(share) for share in shares]  # What is left differs by rounding alone.
+    del slopes, running
+
+    found: list[float] = []
+    for slope in [*cuts, None]:
+        if len(found) == len(masses):
+            break
+        cut = high if slope is None else cut_at(points, slope)
+        left = masses[len(found) :]
+        if len(inside := left if slope is None else left[left <= cut.mass]):
+            found += _contract(points, low, cut, inside, rng)
+        low = cut
+    return found
+
+
+def _draw_slopes(
+    points: Points, low: Cut, high: Cut, size: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return `size` of the slopes between two cuts, sorted, and their running weight."""
+    picks = np.arange(size)
+    if size < (n_pairs := high.n_pairs - low.n_pairs):
+        picks = ((picks + rng.random(size)) * (n_pairs / size)).astype(np.int64)
+    pairs = np.empty((2, size), dtype=np.int32)
+    one, other = pairs[:, : pick_inversions(low.order, high.order, picks, *pairs)]
+    slopes = (points.y[one] - points.y[other]) / (points.x[one] - points.x[other])
+    if points.weight is not None:
+        return accumulate(slopes, points.weight[one] * points.weight[other])
+    slopes.sort()
+    return slopes, np.arange(1.0, len(slopes) + 1)
