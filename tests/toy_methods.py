@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from windfirm.estimator import Estimator, lazy_rows
+from windfirm.runtime import root_seed
 
 
 def scaled_sum(factor, values, pause=0.0):
@@ -81,3 +82,30 @@ class Means(RegressorMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def draw(seed, folder, pause):
+    logged(0, np.zeros(1), folder, pause)
+    return np.random.default_rng(seed).random()
+
+
+class Draws(Estimator):
+    """Forty slow random members, each of which leaves a line in `folder`."""
+
+    def __init__(self, folder, pause=0.0, random_state=None, n_jobs=None, verbose=False):
+        self.folder = folder
+        self.pause = pause
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X, y):
+        with self._training(X, y) as data:
+            seeds = root_seed(self.random_state).spawn(40)
+            members = {}
+            data.executor.offer_partial(lambda: dict(members))
+            members.update(
+                data.executor.stream(draw, seeds, self.folder, self.pause, label="draws")
+            )
+            self.seeds_, self.members_ = seeds, members
+        return self

@@ -59,8 +59,7 @@ class Estimator(BaseEstimator):
                 self._remember(data, getattr(X, "columns", ()))
                 yield data
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _features(self, X: Any, new_gaps: bool = True) -> Any:
@@ -122,7 +121,7 @@ def lazy_rows(method: Method) -> Method:
         example = method(self, Encoded(np.zeros((1, self.n_features_in_))), *arguments, **options)
         # A copy, so that a later fit does not change what has not been computed yet.
         frozen = object.__new__(type(self))
-        vars(frozen).update(vars(self))
+        frozen.__dict__ = dict(vars(self))
         return map_rows(lambda rows: method(frozen, rows, *arguments, **options), X, example)
 
     return cast(Method, wrapper)

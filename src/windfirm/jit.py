@@ -41,6 +41,9 @@ OutVector = Annotated[NDArray[Element], Layout(1, writable=True)]
 OutMatrix = Annotated[NDArray[Element], Layout(2, writable=True)]
 OutCube = Annotated[NDArray[Element], Layout(3, writable=True)]
 
+loaders: dict[str, Callable[[], Any]] = {}
+"""For each kernel imported so far, the function that compiles it or reads it from the cache."""
+
 _compiling = threading.RLock()
 _announced: set[str] = set()
 
@@ -63,14 +66,17 @@ def kernel(function: Function) -> Function:
     """
     call: Callable[..., Any] | None = None
 
+    def load() -> Callable[..., Any]:
+        nonlocal call
+        with _compiling:
+            call = call or _compile(function)
+        return call
+
     @functools.wraps(function)
     def entry(*arguments: Any) -> Any:
-        nonlocal call
-        if call is None:
-            with _compiling:
-                call = call or _compile(function)
-        return call(*arguments)
+        return (call or load())(*arguments)
 
+    loaders[f"{function.__module__}.{function.__name__}"] = load
     return cast(Function, entry)
 
 
@@ -81,7 +87,6 @@ def _compile(function: Any) -> Callable[..., Any]:
     hints = get_type_hints(function, include_extras=True)
     parameters = [hints[name] for name in inspect.signature(function).parameters]
     signature = tuple(_numba_type(hint) for hint in parameters)
-    adapters = [_adapter(hint, nested=False) for hint in parameters]
 
     # Numba names cache files after the function and ignores its callees' files.
     named = types.FunctionType(function.__code__, function.__globals__)
@@ -95,10 +100,7 @@ def _compile(function: Any) -> Callable[..., Any]:
         dispatcher.compile(signature)
     dispatcher.disable_compile()
 
-    def call(*arguments: Any) -> Any:
-        return dispatcher(*[adapt(value) for adapt, value in zip(adapters, arguments, strict=True)])
-
-    return call
+    return _adapting(dispatcher, parameters, nested=False)
 
 
 class _Notice(event.Listener):
@@ -141,30 +143,48 @@ def _numba_type(hint: Any) -> Any:
     return numba.from_dtype(np.dtype(hint))
 
 
-def _adapter(hint: Any, nested: bool) -> Callable[[Any], Any]:
-    """Return the function that fits a value to `hint`; Numba converts nothing inside a tuple."""
+def _adapting(target: Any, hints: list[Any], nested: bool) -> Callable[..., Any]:
+    """Wrap `target` so that its arguments are fitted to `hints`, where Numba will not do it."""
+    adapters = [(i, adapt) for i, hint in enumerate(hints) if (adapt := _adapter(hint, nested))]
+
+    def call(*arguments: Any) -> Any:
+        values = list(arguments)
+        for position, adapt in adapters:
+            values[position] = adapt(values[position])
+        return target(*values)
+
+    return call if adapters else target
+
+
+def _adapter(hint: Any, nested: bool) -> Callable[[Any], Any] | None:
+    """Numba converts scalars and writable arrays as arguments, but nothing inside a tuple."""
     if get_origin(hint) is Annotated:
         layout = get_args(hint)[1]
         if layout.writable:
-            return lambda array: array
-        if nested and layout.order != "C":
+            return None
+        if layout.order == "C":
+            return _frozen if nested else _contiguous
+        if nested:
             raise TypeError("a Strided array must be an argument of its own, not a tuple's field")
-        return functools.partial(_readable, layout.order == "C", nested)
+        return _aligned
     if issubclass(hint, tuple):
-        adapters = [_adapter(field, nested=True) for field in _fields(hint)]
-        return lambda fields: hint(*[adapt(f) for adapt, f in zip(adapters, fields, strict=True)])
-    return hint
+        build = _adapting(hint, _fields(hint), nested=True)
+        return None if build is hint else lambda fields: build(*fields)
+    return hint if nested else None
 
 
-def _readable(contiguous: bool, freeze: bool, array: NDArray[Any]) -> NDArray[Any]:
+def _aligned(array: NDArray[Any]) -> NDArray[Any]:
+    return array if array.flags.aligned else array.copy()
+
+
+def _contiguous(array: NDArray[Any]) -> NDArray[Any]:
     flags = array.flags
-    if not flags.aligned or (contiguous and not flags.c_contiguous):
-        array = array.copy()
-    elif not flags.writeable:
-        return array
-    if freeze:
-        array = array.view()
-        array.setflags(write=False)
+    return array if flags.aligned and flags.c_contiguous else array.copy()
+
+
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    array = _contiguous(array).view()
+    array.setflags(False)
     return array
 
 

@@ -71,6 +71,20 @@ def test_a_value_kept_everywhere_is_computed_once_a_process(executor):
     assert all(total == VALUES.sum() and maker == user for total, maker, _, user in seen)
 
 
+def test_supplied_values_exist_a_window_at_a_time(executor):
+    asked = []
+
+    def supply(spec):
+        asked.append(spec)
+        return executor.keep(toy.doubled, executor.share(PARTS[spec]))
+
+    results = {}
+    for index, result in executor.stream(toy.scaled_sum, range(10), 0.02, supply=supply, window=2):
+        results[index] = result
+        assert len(asked) <= len(results) + 3
+    assert results == {i: 2 * i * PARTS[i].sum() for i in range(10)}
+
+
 def test_shards_keep_their_state_between_steps(executor):
     shards = executor.shards(toy.RunningSums, [executor.share(part) for part in PARTS])
     shards.step(1.0)

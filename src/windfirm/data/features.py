@@ -103,7 +103,7 @@ def _columns_where(test: Any, X: Any) -> set[int]:
 
 def _convert(X: Any, needs: Needs) -> tuple[Any, Schema | None]:
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "mM":
         schema = array_schema(X.shape[1])
         if X.dtype.kind == "M":

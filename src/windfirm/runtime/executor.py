@@ -92,15 +92,25 @@ class Executor(ABC):
         specs: Iterable[Any],
         *arguments: Any,
         label: str | None = None,
+        supply: Callable[[Any], Ref[Any]] | None = None,
+        window: int | None = None,
     ) -> Iterator[tuple[int, Result]]:
         """Yield `(index, function(spec, *arguments))` for each spec, as they finish.
 
         Work with a `label` is shown as progress and kept in a job's checkpoint.
+
+        With `supply`, the call is `function(spec, value, *arguments)`. The client asks
+        `supply(spec)` for that value's Ref just in time, and releases it afterwards, so that only
+        `window` of them (by default one a thread) exist at once.
         """
         specs = list(specs)
-        if label is None:
-            return self._stream(function, specs, arguments)
-        return self._stream_stage(label, function, specs, arguments)
+
+        def run(due: list[Any]) -> Iterator[tuple[int, Result]]:
+            if supply is None:
+                return self._stream(function, due, arguments)
+            return self._stream_supplied(function, due, arguments, supply, window)
+
+        return run(specs) if label is None else self._as_stage(label, specs, run)
 
     def map(
         self,
@@ -165,12 +175,18 @@ class Executor(ABC):
         self, factory: Callable[..., ShardWork], parts: list[Any], arguments: tuple[Any, ...]
     ) -> Stepper: ...
 
-    def _stream_stage(
+    @abstractmethod
+    def _stream_supplied(
         self,
-        label: str,
         function: Callable[..., Result],
         specs: list[Any],
         arguments: tuple[Any, ...],
+        supply: Callable[[Any], Ref[Any]],
+        window: int | None,
+    ) -> Iterator[tuple[int, Result]]: ...
+
+    def _as_stage(
+        self, label: str, specs: list[Any], run: Callable[[list[Any]], Iterator[tuple[int, Result]]]
     ) -> Iterator[tuple[int, Result]]:
         stage = self.watch.begin(label, len(specs), f"{label} {len(specs)}")
         missing = []
@@ -180,7 +196,7 @@ class Executor(ABC):
                 stage.advance()
             else:
                 missing.append(index)
-        for position, result in self._stream(function, [specs[i] for i in missing], arguments):
+        for position, result in run([specs[index] for index in missing]):
             stage.record(missing[position], result)
             yield missing[position], result
             stage.advance()

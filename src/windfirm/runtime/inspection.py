@@ -17,8 +17,10 @@ def describe_cluster(client: Any) -> list[dict[str, Any]]:
         from importlib.metadata import distributions
         from platform import python_version
 
-        found = {name: next(iter(distributions(name=name)), None) for name in packages}
-        return {"python": python_version()} | {k: v and v.version for k, v in found.items()}
+        found: dict[str, str | None] = {"python": python_version()}
+        for name in packages:
+            found[name] = next((each.version for each in distributions(name=name)), None)
+        return found
 
     found = client.run(versions, _PACKAGES)
     return [

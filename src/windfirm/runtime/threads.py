@@ -1,5 +1,6 @@
 """Run tasks on this process's threads."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -128,6 +129,24 @@ class ThreadExecutor(Executor):
     ) -> Iterator[tuple[int, Result]]:
         return self._threads.stream(_bind(function, arguments), specs)
 
+    def _stream_supplied(
+        self,
+        function: Callable[..., Result],
+        specs: list[Any],
+        arguments: tuple[Any, ...],
+        supply: Callable[[Any], Ref[Any]],
+        window: int | None,
+    ) -> Iterator[tuple[int, Result]]:
+        values = _resolve(arguments)
+        one_at_a_time = threading.Lock()
+
+        def run(spec: Any) -> Result:
+            with one_at_a_time:
+                value = supply(spec).value
+            return function(spec, value, *values)
+
+        return self._threads.stream(run, specs)
+
     def _stepper(
         self, factory: Callable[..., ShardWork], parts: list[Any], arguments: tuple[Any, ...]
     ) -> Stepper:
@@ -148,11 +167,14 @@ def _bind(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Callab
     return lambda item: function(_resolve(item), *values)
 
 
+_MAY_HOLD_REFS = (Ref, list, tuple, dict)
+
+
 def _resolve(value: Any) -> Any:
     if isinstance(value, Ref):
         return value.value
-    if isinstance(value, list | tuple):
-        items = [_resolve(item) for item in value]
+    if isinstance(value, (list, tuple)):
+        items = [_resolve(item) if isinstance(item, _MAY_HOLD_REFS) else item for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
     if type(value) is dict:
         return {key: _resolve(item) for key, item in value.items()}

@@ -1,6 +1,5 @@
 """What an onlooker sees of a fit and may do to it: progress, cancelling, a checkpoint."""
 
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
@@ -28,13 +27,13 @@ class Progress(NamedTuple):
 class Watch:
     """Links a running fit to its job and its progress bars."""
 
-    def __init__(self, checkpoint: "Checkpoint | None" = None) -> None:
-        self.checkpoint = checkpoint
+    def __init__(self) -> None:
+        self.checkpoint: Checkpoint | None = None
         self.cancelled = False
         self.partial: Callable[[], Any] | None = None
         self.progress = Progress("starting", 0, None)
         self.listeners: list[Callable[[Progress], None]] = []
-        self._begun: Counter[str] | None = Counter() if checkpoint else None
+        self._begun: dict[str, int] = {}
 
     def check(self) -> None:
         """Raise if the fit has been cancelled."""
@@ -50,10 +49,8 @@ class Watch:
     def begin(self, label: str, total: int | None, identity: str) -> "Stage":
         """Start a stage; `identity` sets its results apart from other stages' in a checkpoint."""
         self.report(Progress(label, 0, total))
-        if self._begun is not None:
-            self._begun[identity] += 1
-            identity = f"{identity} {self._begun[identity]}"
-        return Stage(self, identity)
+        self._begun[identity] = count = self._begun.get(identity, 0) + 1
+        return Stage(self, f"{identity} {count}")
 
 
 class Stage:

@@ -143,7 +143,7 @@ class ClusterExecutor(Executor):
             self._placement.ensure((ref, None) for ref in call.refs)
             # Dask alone would leave every partition beside the data. It still moves them from
             # busy workers to idle and new ones.
-            started = {}
+            started: dict[int, Any] = {}
             for home, places in self._by_worker([None] * len(indices)).items():
                 own = [indices[place] for place in places]
                 payloads = [packed[spec].payload for index in own for spec in runs[index]]
@@ -155,6 +155,28 @@ class ClusterExecutor(Executor):
 
         for index, results in self._recovery.collect(len(runs), launch):
             yield from zip(runs[index], results, strict=True)
+
+    def _stream_supplied(
+        self,
+        function: Callable[..., Result],
+        specs: list[Any],
+        arguments: tuple[Any, ...],
+        supply: Callable[[Any], Ref[Any]],
+        window: int | None,
+    ) -> Iterator[tuple[int, Result]]:
+        share = _share_once()
+
+        def launch(indices: list[int]) -> list[Any]:
+            refs = [supply(specs[index]) for index in indices]
+            calls = [
+                pack(share, function, specs[index], ref, *arguments)
+                for index, ref in zip(indices, refs, strict=True)
+            ]
+            futures = self._placement.submit(_name(function), calls, self._homes(refs))
+            self.release(*refs)
+            return futures
+
+        return self._recovery.collect(len(specs), launch, window=lambda: window or self.width)
 
     def _map_bag(self, bag: Any, name: str, call: Call, home: str) -> list[Any]:
         """Start `call` on each partition of a bag of specs."""

@@ -1,6 +1,5 @@
 """Put values on workers, and put them back when their workers are lost."""
 
-import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -60,7 +59,7 @@ class Placement:
         self._roster = roster
         self._client = roster.client
         self._placed: WeakSet[Placed] = WeakSet()
-        self._turn = itertools.count()
+        self._turn = 0
 
     def submit(
         self, name: str, calls: Sequence[Call], homes: Sequence[str], strict: bool = False
@@ -121,7 +120,8 @@ class Placement:
                     homes[index] = address
                     load[address] += 1
                     break
-        turn = next(self._turn) % len(workers)
+        turn = self._turn % len(workers)
+        self._turn += homes.count(None)
         order = [*workers][turn:] + [*workers][:turn]
         for index, home in enumerate(homes):
             if home is None:
@@ -163,7 +163,8 @@ class Placement:
 
     def _next_worker(self) -> str:
         workers = list(self._roster.workers())
-        return workers[next(self._turn) % len(workers)]
+        self._turn += 1
+        return workers[self._turn % len(workers)]
 
     def _start(self, name: str, call: Call, home: str | None, strict: bool = False) -> Any:
         return self._client.submit(

@@ -1,6 +1,7 @@
 """Collect the results of tasks, and start again those that a lost worker took with it."""
 
 import asyncio
+import functools
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -52,11 +53,13 @@ class Recovery:
         count: int,
         launch: Callable[[list[int]], Sequence[Any]],
         pins: Mapping[int, str] | None = None,
+        window: Callable[[], int] | None = None,
     ) -> Iterator[tuple[int, Any]]:
         """Yield `(index, result)` for `count` tasks, as they arrive.
 
         `launch` starts the tasks with the given indices and returns their futures. `pins` names
-        the worker of each task that can run nowhere else.
+        the worker of each task that can run nowhere else. `window` gives the number of tasks
+        that may be under way at once.
         """
         arrivals: SimpleQueue[tuple[Any, Any, BaseException | None]] = SimpleQueue()
         pending: dict[Any, int] = {}
@@ -64,9 +67,11 @@ class Recovery:
         due = list(range(count))
         try:
             while due or pending:
-                if due:
-                    futures = self.persist(lambda: launch(due))  # noqa: B023
-                    for index, future in zip(due, futures, strict=True):
+                room = max(0, window() - len(pending)) if window else len(due)
+                batch, due = due[:room], due[room:]
+                if batch:
+                    futures = self.persist(functools.partial(launch, batch))
+                    for index, future in zip(batch, futures, strict=True):
                         pending[future] = index
                         self._download(future, arrivals)
                 lost: dict[int, BaseException] = {}
@@ -94,7 +99,7 @@ class Recovery:
                     if any(blame[index] >= _MOST_BLAME for index in killed):
                         raise _deadly_task() from lost[killed[0]]
                     self._recover(lost[(killed or list(lost))[0]])
-                due = sorted(lost)
+                due = sorted(lost) + due
         finally:
             for future in pending:
                 self._abandon(future)
