@@ -1,0 +1,17 @@
+# Workers on LSF: wf.connect("lsf.yaml"), or windfirm fit ... --cluster lsf.yaml
+class: dask_jobqueue.LSFCluster
+arguments:
+  # queue: normal
+  # interface: ib0        # The network between this node and the compute nodes.
+  cores: 16
+  processes: 1            # One process a job: its threads share one copy of the data.
+  memory: 64GB
+  walltime: "01:00"
+  lsf_units: mb           # LSF_UNIT_FOR_LIMITS in the site's lsf.conf.
+  use_stdin: true
+  local_directory: ${TMPDIR:-/tmp}    # Spill to the node's own disk; expanded on the node.
+  # A worker hands over its data and leaves before its wall time; adapt then asks for another.
+  worker_extra_args: [--lifetime, 55m, --lifetime-stagger, 3m]
+adapt:
+  minimum_jobs: 1
+  maximum_jobs: 5

@@ -1,0 +1,15 @@
+# Workers on PBS: wf.connect("pbs.yaml"), or windfirm fit ... --cluster pbs.yaml
+class: dask_jobqueue.PBSCluster
+arguments:
+  # queue: normal
+  # interface: ib0        # The network between this node and the compute nodes.
+  cores: 16
+  processes: 1            # One process a job: its threads share one copy of the data.
+  memory: 64GB
+  walltime: "01:00:00"
+  local_directory: ${TMPDIR:-/tmp}    # Spill to the node's own disk; expanded on the node.
+  # A worker hands over its data and leaves before its wall time; adapt then asks for another.
+  worker_extra_args: [--lifetime, 55m, --lifetime-stagger, 3m]
+adapt:
+  minimum_jobs: 1
+  maximum_jobs: 5

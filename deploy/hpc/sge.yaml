@@ -1,0 +1,17 @@
+# Workers on Grid Engine: wf.connect("sge.yaml"), or windfirm fit ... --cluster sge.yaml
+class: dask_jobqueue.SGECluster
+arguments:
+  # queue: normal
+  # interface: ib0        # The network between this node and the compute nodes.
+  cores: 16
+  processes: 1            # One process a job: its threads share one copy of the data.
+  memory: 64GB
+  walltime: "01:00:00"
+  job_extra_directives: [-pe smp 16]  # Grid Engine takes cores and memory from these two lines;
+  resource_spec: h_vmem=4G            # the names depend on the site.
+  local_directory: ${TMPDIR:-/tmp}    # Spill to the node's own disk; expanded on the node.
+  # A worker hands over its data and leaves before its wall time; adapt then asks for another.
+  worker_extra_args: [--lifetime, 55m, --lifetime-stagger, 3m]
+adapt:
+  minimum_jobs: 1
+  maximum_jobs: 5

@@ -1,0 +1,16 @@
+# Dask's settings for every pod: mutual TLS with the key from make-secret.sh.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: windfirm-dask
+data:
+  DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION: "True"
+  DASK_DISTRIBUTED__COMM__TLS__CA_FILE: /tls/tls.crt
+  DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__CERT: /tls/tls.crt
+  DASK_DISTRIBUTED__COMM__TLS__SCHEDULER__KEY: /tls/tls.key
+  DASK_DISTRIBUTED__COMM__TLS__WORKER__CERT: /tls/tls.crt
+  DASK_DISTRIBUTED__COMM__TLS__WORKER__KEY: /tls/tls.key
+  DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT: /tls/tls.crt
+  DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY: /tls/tls.key
+  # The operator has no key, so it scales the cluster through this HTTP API. There is no dashboard.
+  DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES: '["distributed.http.health", "distributed.http.scheduler.api"]'
