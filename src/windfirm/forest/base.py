@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from windfirm.data import Dataset
 from windfirm.estimator import Estimator, lazy_rows
-from windfirm.forest import driver, merging, prediction
-from windfirm.forest.builder import Member, Plan
+from windfirm.forest import merging, prediction
+from windfirm.forest.builder import Plan
+from windfirm.forest.calibration import choose_folds
+from windfirm.forest.driver import grow_groves
 from windfirm.forest.encoding import Encoding
-from windfirm.forest.grove import Grove, add_members
+from windfirm.forest.grove import Grove
 from windfirm.forest.integrity import check_grove, demand
 from windfirm.forest.out_of_bag import out_of_bag
 from windfirm.forest.packing import Leaves
@@ -102,7 +104,7 @@ class Forest(Estimator, ABC):
             rules = rules._replace(min_decrease=rules.min_decrease * unit)
         sampling = choose_sampling(data.n_rows, self.max_samples, bool(self.bootstrap), weight)
         leaves = Leaves(data.classes is None, rules.positive, answers.quantiles)
-        return Plan(rules, sampling, targets, leaves, balanced), answers
+        return Plan(rules, sampling, targets, leaves, balanced, ()), answers
 
     def _grow(self, data: Dataset, plan: Plan, answers: Answers) -> None:
         # A tree's seed follows from its number, so a warm start repeats none.
@@ -111,26 +113,17 @@ class Forest(Estimator, ABC):
         if not seeds:
             warnings.warn("warm_start adds no trees unless n_estimators is raised", stacklevel=3)
             return
-        encoding = driver.find_encoding(data, plan)
-        columns = np.arange(len(answers.offset), dtype=np.int32)
-        empty = Grove(
-            encoding, answers, columns, (), np.empty(0, np.uint64), np.zeros(data.n_features)
-        )
-        finished: dict[int, Member] = {}
-        start = copy.copy(self)
+        if answers.quantiles:
+            plan = plan._replace(folds=choose_folds(data.n_rows, data.weight, seeds[0]))
+        # A copy, since a fit that fails puts this estimator back as it was.
+        as_forest = copy.copy(self)._with_groves
+        self.groves_ = grow_groves(data, plan, answers, seeds, self.groves_, as_forest)
 
-        def so_far() -> Self | None:
-            numbers, forest = sorted(finished.copy()), copy.copy(start)
-            members = [finished[i] for i in numbers]
-            forest.groves_ = add_members(start.groves_, empty, members, [seeds[i] for i in numbers])
-            forest.n_estimators = forest._n_trees
-            return forest if forest.groves_ else None
-
-        data.executor.offer_partial(so_far)
-        for number, member in driver.grow(data, encoding, plan, seeds):
-            finished[number] = member
-        members = [finished[i] for i in range(len(seeds))]
-        self.groves_ = add_members(self.groves_, empty, members, seeds)
+    def _with_groves(self, groves: tuple[Grove, ...]) -> Self | None:
+        forest = copy.copy(self)
+        forest.groves_ = groves
+        forest.n_estimators = forest._n_trees
+        return forest if groves else None
 
     def _check_continues(self, earlier: "Forest") -> None:
         if self.n_estimators < earlier._n_trees:

@@ -28,6 +28,14 @@ class Plan(NamedTuple):
     targets: Targets
     leaves: Leaves
     balanced: Any  # class indices, if each tree balances its own sample
+    folds: tuple[NDArray[np.intp], ...]  # sets of rows that trees may be told to hold out
+
+
+class Seed(NamedTuple):
+    """All that sets one tree apart."""
+
+    number: int
+    fold: int | None = None
 
 
 class Member(NamedTuple):
@@ -62,21 +70,24 @@ def prepare_whole(spread: Any, block: Any, encoding: Encoding, plan: Plan) -> Gr
     return prepare(spread, block.X, encoding, plan.targets, not plan.rules.random)
 
 
-def grow_on_whole(seeds: list[int], ground: Ground, plan: Plan) -> list[Member]:
+def grow_on_whole(seeds: list[Seed], ground: Ground, plan: Plan) -> list[Member]:
     """Grow a tree for each seed, weighting the prepared rows by how often it draws them."""
     grower = _Grower(ground, plan, plan.balanced)
-    return [grower.grow(seed, all_weights(plan.sampling, seed)) for seed in seeds]
+    return [grower.grow(seed, all_weights(plan.sampling, seed.number)) for seed in seeds]
 
 
 def grow_on_sample(
-    seeds: list[int], block: Any, encoding: Encoding, plan: Plan, gathered: bool
+    seeds: list[Seed], block: Any, encoding: Encoding, plan: Plan, gathered: bool
 ) -> list[Member]:
     """Grow one tree on its own few rows; `block` holds all rows or, if `gathered`, just those."""
     (seed,) = seeds
-    rows, weight = drawn_weights(plan.sampling, seed)
+    rows, weight = drawn_weights(plan.sampling, seed.number)
     X = block.X if gathered else block.X[rows]
     ground = prepare(_in_turn, X, encoding, some_rows(plan.targets, rows), not plan.rules.random)
     balanced = None if plan.balanced is None else plan.balanced[rows]
+    if seed.fold is not None:
+        held_out = np.flatnonzero(np.isin(rows, plan.folds[seed.fold]))
+        plan, seed = plan._replace(folds=(held_out,)), seed._replace(fold=0)
     return [_Grower(ground, plan, balanced).grow(seed, weight)]
 
 
@@ -96,17 +107,21 @@ class _Grower:
             len(ground.order), self.features.n_features, ground.targets, plan.rules
         )
 
-    def grow(self, seed: int, weight: Any) -> Member:
+    def grow(self, seed: Seed, weight: Any) -> Member:
         ground, features, work = self.ground, self.features, self.work
+        if seed.fold is not None:
+            others = np.ones(len(ground.order)) if weight is None else weight.copy()
+            others[self.plan.folds[seed.fold]] = 0
+            weight = others if others.any() else weight
         rules, weight_exponent = self._weigh(weight)
-        plant(ground.order, np.uint64(seed), work)
+        plant(ground.order, np.uint64(seed.number), work)
         positions = _NO_POSITIONS
         if isinstance(features, Sparse):
             while not grow_sparse(features, ground.targets, rules, work):
                 pass
         else:
             if features.has_levels:
-                random = generator(seed + 1)
+                random = generator(seed.number + 1)
                 positions = order_levels(features, ground.targets, work, ground.encoding, random)
                 features = features._replace(positions=positions)
             while not grow_dense(features, ground.targets, rules, work):

@@ -1,13 +1,16 @@
 """Grow a forest on any executor: survey the columns, hand out seeds, and gather the trees."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from windfirm.data import Block, Dataset
-from windfirm.forest.builder import Member, Plan, grow_on_sample, grow_on_whole, prepare_whole
+from windfirm.forest.builder import Member, Plan, Seed, grow_on_sample, grow_on_whole, prepare_whole
+from windfirm.forest.calibration import TREES_IN_FOLD, calibrate
 from windfirm.forest.encoding import Encoding, choose_encoding, survey
+from windfirm.forest.grove import Grove, add_members, empty_grove
 from windfirm.forest.sampling import drawn_weights
+from windfirm.forest.targets import Answers
 from windfirm.runtime import Ref
 
 # Small trees share a task and its scratch memory, up to about this many values at their roots.
@@ -17,7 +20,40 @@ MOST_IN_TASK = 8
 SCRATCH = 96
 
 
-def find_encoding(data: Dataset, plan: Plan) -> Encoding:
+def grow_groves(
+    data: Dataset,
+    plan: Plan,
+    answers: Answers,
+    seeds: list[int],
+    groves: tuple[Grove, ...],
+    as_forest: Callable[[tuple[Grove, ...]], Any],
+) -> tuple[Grove, ...]:
+    """Return `groves` with one more tree for each seed. `as_forest` makes a job's partial model."""
+    empty = empty_grove(_find_encoding(data, plan), answers, data.n_features)
+    finished: dict[int, Member] = {}
+
+    def so_far(grove: Grove) -> tuple[Grove, ...]:
+        numbers = sorted(number for number in finished.copy() if number < len(seeds))
+        return add_members(
+            groves, grove, [finished[i] for i in numbers], [seeds[i] for i in numbers]
+        )
+
+    data.executor.offer_partial(lambda: as_forest(so_far(empty)))
+    # For quantiles, the first seeds are used again on each fold, without its rows.
+    again = seeds[:TREES_IN_FOLD]
+    extra = [Seed(seed, fold) for fold in range(len(plan.folds)) for seed in again]
+    for number, member in _grow(data, empty.encoding, plan, [*map(Seed, seeds), *extra]):
+        finished[number] = member
+    if not extra:
+        return so_far(empty)
+    trees = tuple(finished.pop(len(seeds) + i).words for i in range(len(extra)))
+    trials = [
+        empty._replace(trees=trees[i : i + len(again)]) for i in range(0, len(trees), len(again))
+    ]
+    return so_far(empty._replace(calibration=calibrate(data, plan.folds, trials)))
+
+
+def _find_encoding(data: Dataset, plan: Plan) -> Encoding:
     """Choose how features become float32, having checked that workers have room for the fit."""
     sampling, row_bytes = plan.sampling, data.nbytes / data.n_rows
     rows = sampling.size if sampling.is_small else data.n_rows
@@ -26,7 +62,7 @@ def find_encoding(data: Dataset, plan: Plan) -> Encoding:
         most = min(data.n_rows // 4, int(data.executor.room() / (3 * row_bytes + SCRATCH) / 2))
         advice = f"set max_samples={most} or less, so that each tree gathers only its own rows"
         data.executor.require(needed, f"a tree on {rows:,} rows", advice)
-    blocks = [data.whole()] if is_held_whole(data, plan) else data.row_blocks()
+    blocks = [data.whole()] if _is_held_whole(data, plan) else data.row_blocks()
     n_levels = data.schema.n_levels
     return choose_encoding(data.executor.sweep(survey, blocks, data.n_rows, n_levels), n_levels)
 
@@ -37,14 +73,14 @@ def _room_for(rows: int, data: Dataset) -> float:
     return rows * (given + (2 * given if data.is_sparse else 4 * data.n_features) + SCRATCH)
 
 
-def is_held_whole(data: Dataset, plan: Plan) -> bool:
+def _is_held_whole(data: Dataset, plan: Plan) -> bool:
     """Whether each worker takes all the rows. Either way the trees are the same."""
     sampling = plan.sampling
     return not sampling.is_small or data.executor.fits(data.nbytes + _room_for(sampling.size, data))
 
 
-def grow(
-    data: Dataset, encoding: Encoding, plan: Plan, seeds: list[int]
+def _grow(
+    data: Dataset, encoding: Encoding, plan: Plan, seeds: list[Seed]
 ) -> Iterator[tuple[int, Member]]:
     """Yield each seed's number and tree, as they finish."""
     executor, shared = data.executor, data.executor.share(plan)
@@ -58,7 +94,7 @@ def grow(
     if not plan.sampling.is_small:
         ground = executor.keep_everywhere(prepare_whole, data.whole(), encoding, shared)
         results = stream(grow_on_whole, specs, ground, shared)
-    elif is_held_whole(data, plan):
+    elif _is_held_whole(data, plan):
         whole = executor.keep_everywhere(_by_rows, data.whole()) if data.is_sparse else data.whole()
         results = stream(grow_on_sample, specs, whole, encoding, shared, False)
     else:
@@ -77,5 +113,5 @@ def _by_rows(_: Any, block: Block) -> Block:
     return block._replace(X=block.X.tocsr())
 
 
-def _gather(data: Dataset, plan: Plan, seeds: list[int]) -> Ref[Block]:
-    return data.take(drawn_weights(plan.sampling, seeds[0])[0])
+def _gather(data: Dataset, plan: Plan, seeds: list[Seed]) -> Ref[Block]:
+    return data.take(drawn_weights(plan.sampling, seeds[0].number)[0])

@@ -76,8 +76,11 @@ def choose_encoding(surveys: list[Survey], n_levels: NDArray[np.integer]) -> Enc
     )
 
 
-def offsets(sample: NDArray[np.floating]) -> NDArray[np.float64]:
-    """Return each column's median where float32 would blur the column, and otherwise 0."""
+def offsets(sample: NDArray[np.floating], constants: bool = False) -> NDArray[np.float64]:
+    """Return each column's median where float32 would blur the column, and otherwise 0.
+
+    A column that is constant in the sample is shifted only with `constants`.
+    """
     ordered = np.sort(sample, axis=0).astype(np.float64)
     last = np.maximum(np.count_nonzero(ordered == ordered, axis=0) - 1, 0)
     places = np.arange(5)[:, None] * last // 4
@@ -85,7 +88,9 @@ def offsets(sample: NDArray[np.floating]) -> NDArray[np.float64]:
     spread = np.where(upper > lower, upper - lower, most - least)
     rounded = np.clip(ordered, -LARGEST, LARGEST).astype(np.float32)
     inexact = ((rounded < ordered) | (rounded > ordered)).any(axis=0)
-    return np.where(inexact & (spread > 0) & (np.abs(median) / FAR > spread), median, 0.0)
+    return np.where(
+        inexact & ((spread > 0) | constants) & (np.abs(median) / FAR > spread), median, 0.0
+    )
 
 
 def unit_scale(size: Any) -> Any:
@@ -124,7 +129,8 @@ def encode(X: NDArray[np.floating], encoding: Encoding, out: Any = None) -> NDAr
         out = np.empty(X.shape, np.float32)
     X.clip(-LARGEST, LARGEST, out=out)
     if len(encoding.shifted):
-        moved = (X[:, encoding.shifted] - encoding.offset) * encoding.scale
+        with np.errstate(over="ignore"):
+            moved = (X[:, encoding.shifted] - encoding.offset) * encoding.scale
         out[:, encoding.shifted] = moved.clip(-LARGEST, LARGEST)
     if len(encoding.categorical):
         levels = X[:, encoding.categorical]

@@ -21,6 +21,13 @@ class Grove(NamedTuple):
     trees: tuple[Words, ...]
     seeds: NDArray[np.uint64]
     importances: NDArray[np.float64]  # summed over the trees
+    calibration: NDArray[np.float64]  # for quantiles; without rows where there is none
+
+
+def empty_grove(encoding: Encoding, answers: Answers, n_features: int) -> Grove:
+    """Return a grove without trees."""
+    columns, seeds = np.arange(len(answers.offset), dtype=np.int32), np.empty(0, np.uint64)
+    return Grove(encoding, answers, columns, (), seeds, np.zeros(n_features), np.empty((0, 0)))
 
 
 def add_members(
@@ -37,7 +44,7 @@ def add_members(
         importances[member.features] += member.importances
     trees = (*grove.trees, *(member.words for member in members))
     all_seeds = np.concatenate([grove.seeds, np.array(seeds, np.uint64)])
-    return (*groves, grove._replace(trees=trees, seeds=all_seeds, importances=importances))
+    return (*groves, empty._replace(trees=trees, seeds=all_seeds, importances=importances))
 
 
 def _equal(a: Any, b: Any) -> bool:

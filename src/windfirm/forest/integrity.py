@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from windfirm.data import Schema
+from windfirm.forest.calibration import LEVELS
 from windfirm.forest.encoding import MOST_CODES, Encoding
 from windfirm.forest.grove import Grove
 from windfirm.forest.targets import Answers
@@ -48,6 +49,10 @@ def check_grove(grove: Any, schema: Schema, width: int, regression: bool) -> Non
     demand(type(grove.trees) is tuple and grove.trees, "trees")
     demand(_is_vector(grove.seeds, np.uint64, len(grove.trees)), "seeds")
     demand(_is_vector(grove.importances, np.float64, len(schema.columns)), "importances")
+    table = grove.calibration
+    demand(type(table) is np.ndarray and table.dtype == np.float64, "calibrations")
+    demand(table.shape in ((0, 0), (width, len(LEVELS))), "calibrations")
+    demand(np.all((table >= 0) & (table <= 1)), "calibrations")
     for words in grove.trees:
         demand(_is_vector(words, np.int32) and HEADER < len(words) < 2**31, "trees")
         bounds = [*words[NODES:HEADER].tolist(), len(words)]

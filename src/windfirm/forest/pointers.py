@@ -98,7 +98,9 @@ def shorts_at(address: int) -> Any:
     return ctypes.cast(int(address), ctypes.POINTER(ctypes.c_uint16))
 
 
-@native(types.int64, lambda context, builder, sig, x: context.cast(builder, x, *sig.args, types.int64))
+@native(
+    types.int64, lambda context, builder, sig, x: context.cast(builder, x, *sig.args, types.int64)
+)
 def wide(number: Any) -> int:
     """Return a 64-bit integer; in compiled code `int` leaves a narrower one narrow."""
     return int(number)

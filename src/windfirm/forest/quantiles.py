@@ -24,10 +24,8 @@ def draws_per_tree(walkers: Sequence[Walker]) -> int:
     return min(MOST_SAMPLES, round(squares / total))
 
 
-def pooled_quantiles(
-    X: Any, walkers: Sequence[Walker], levels: NDArray[np.float64], draws: int
-) -> NDArray[np.float64]:
-    """Return quantiles by row, output and level. Every tree has the same weight."""
+def pool_targets(X: Any, walkers: Sequence[Walker], draws: int) -> NDArray[np.float64]:
+    """Return, by row and output, `draws` targets from the leaf that it reaches in each tree."""
     width = len(walkers[0].grove.columns)
     pool = np.empty((X.shape[0], width, count_trees(walkers) * draws))
     start = 0
@@ -36,10 +34,20 @@ def pooled_quantiles(
         leaves = walker.leaves(walker.encode(X))
         _draw(leaves, walker.addresses, draws, start, answers.offset, 1 / answers.scale, pool)
         start += len(walker.trees) * draws
+    return pool
+
+
+def pooled_quantiles(
+    X: Any, walkers: Sequence[Walker], levels: NDArray[np.float64], draws: int
+) -> NDArray[np.float64]:
+    """Return quantiles by row, output and level, given `levels` for each output."""
+    pool = pool_targets(X, walkers, draws)
     pool.sort(axis=2)
     # A new value falls below the kth of n with probability k / (n + 1).
     places = np.clip(levels * (pool.shape[2] + 1) - 1, 0, pool.shape[2] - 1)
-    below, above = pool[..., np.floor(places).astype(int)], pool[..., np.ceil(places).astype(int)]
+    outputs = np.arange(len(levels))[:, None]
+    below = pool[:, outputs, np.floor(places).astype(int)]
+    above = pool[:, outputs, np.ceil(places).astype(int)]
     return below + places % 1 * (above - below)
 
 

@@ -11,6 +11,7 @@ from sklearn.base import RegressorMixin
 from windfirm.data import Dataset
 from windfirm.estimator import lazy_rows
 from windfirm.forest.base import Forest
+from windfirm.forest.calibration import levels_to_ask
 from windfirm.forest.prediction import by_blocks
 from windfirm.forest.quantiles import draws_per_tree, pooled_quantiles
 from windfirm.forest.state import Targets
@@ -55,11 +56,9 @@ class ForestRegressor(RegressorMixin, Forest):
         if wanted.ndim > 1 or not np.all((wanted >= 0) & (wanted <= 1)):
             raise ValueError(f"levels={levels!r} must be one or more numbers from 0 to 1")
         walkers = self._walkers()
-        draws = draws_per_tree(walkers)
+        asked, draws = levels_to_ask(wanted.ravel(), walkers), draws_per_tree(walkers)
         size = self._n_trees * draws * self.n_outputs_
-        found = by_blocks(
-            pooled_quantiles, X, self.n_jobs, walkers, wanted.ravel(), draws, row_size=size
-        )
+        found = by_blocks(pooled_quantiles, X, self.n_jobs, walkers, asked, draws, row_size=size)
         return self._shaped(found if wanted.ndim else found[..., 0])
 
     def _shaped(self, by_output: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -107,7 +106,8 @@ class RandomForestRegressor(ForestRegressor):
     oob_score : bool or callable, default=False
         Score each row with the trees that did not draw it: by R², or by `oob_score(y, predicted)`.
     quantiles : bool, default=False
-        Keep what `predict_quantiles` needs.
+        Keep what `predict_quantiles` needs, and calibrate it with up to 32 more trees for each
+        set of held-out rows. Other predictions do not change.
     warm_start : bool, default=False
         Let `fit` keep the trees, and add more up to `n_estimators`.
     random_state : int, RandomState or Generator, optional

@@ -26,7 +26,7 @@ def number_targets(y: Any, criterion: str, quantiles: bool) -> tuple[Targets, An
     y = y.reshape(len(y), -1)
     offset = np.zeros(y.shape[1])
     if criterion != "poisson":
-        offset = offsets(y[:: -(-len(y) // SURVEYED_ROWS)])
+        offset = offsets(y[:: -(-len(y) // SURVEYED_ROWS)], constants=True)
     elif y.min() < 0 or not y.any():
         raise ValueError(
             f"criterion='poisson' needs y to be 0 or more and not all 0, but y goes from "
