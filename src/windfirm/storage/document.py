@@ -41,7 +41,7 @@ def build(content: Any, arrays: list[NDArray[Any] | None]) -> Any:
         if callable(getattr(kind, key, None)) or key.startswith(("__", "_state_types")):
             raise ValueError(f"the attribute {key!r} would replace part of the class")
     set_state(estimator, {**content, "attributes": attributes})
-    if any(key.endswith("_") for key in set(attributes) - parameters):
+    if set(attributes) - parameters - {"_sklearn_output_config"}:
         check_schema(estimator)
         estimator._check_state()
     return estimator
@@ -51,9 +51,9 @@ def check_schema(estimator: Any) -> None:
     """Check the description of the columns, on which each method's own check relies."""
     from windfirm.data.schema import Column, Schema
 
-    if not hasattr(estimator, "schema_"):
+    if Schema not in estimator._state_types:
         return
-    schema = estimator.schema_
+    schema = getattr(estimator, "schema_", None)
     sound = (
         type(schema) is Schema
         and type(schema.columns) is tuple

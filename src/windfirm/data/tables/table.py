@@ -39,6 +39,10 @@ class TableFile:
             return name
         return find_column(name, self.source.names, self.path)
 
+    def has(self, name: str) -> bool:
+        """Say whether :meth:`find` finds the column."""
+        return name.lower() in map(str.lower, self.source.names)
+
     def read(self, columns: Sequence[str] | None = None, drop: Sequence[str] = ()) -> Any:
         """Read these columns, under these names, or all but ``drop``, as an Arrow table."""
         found = None if columns is None else [self.find(name) for name in columns]
@@ -50,7 +54,7 @@ class TableFile:
         pairs = zip(names, found or names, strict=True)
         cells = {name: raw[own] for name, own in pairs if own not in dropped}
         del raw
-        table = self._convert(cells, first_row=1)
+        table = self.convert(cells)
         for name, column in zip(table.column_names, table.columns, strict=True):
             if not self.source.typed and pa.types.is_dictionary(column.type):
                 self._note_near_levels(name, column.chunk(0).dictionary)
@@ -64,7 +68,7 @@ class TableFile:
         row = 1
         for raw in self.source.batches(list(dict.fromkeys(own.values()))):
             if len(raw):
-                table = self._convert({name: raw[own[name]] for name in columns}, row)
+                table = self.convert({name: raw[own[name]] for name in columns}, row)
                 yield table, raw.select([own[name] for name in keep])
                 row += len(raw)
         if row == 1:
@@ -74,7 +78,9 @@ class TableFile:
         """Give the notes as sentences."""
         return [f"{self.path}: {note}: {count:,}" for note, count in self.notes.items() if count]
 
-    def _convert(self, columns: dict[str, Any], first_row: int) -> Any:
+    def convert(self, columns: dict[str, Any], first_row: int = 1) -> Any:
+        """Turn the file's raw columns into a typed table; ``columns`` is emptied."""
+
         def convert(name: str) -> tuple[Cells | None, dict[Reading, Any]]:
             # Taking the text out frees it as soon as its column is parsed.
             cells = Cells(name, columns.pop(name), first_row)
@@ -150,10 +156,16 @@ class TableFile:
             self.notes[note] += len(repeated)
 
 
+def is_text(dtype: Any) -> bool:
+    """Say whether a type is one of Arrow's for text or levels."""
+    texts = (pa.string(), pa.large_string(), pa.string_view())
+    return pa.types.is_dictionary(dtype) or dtype in texts
+
+
 def kind_of(name: str, dtype: Any) -> str:
     """Give the kind of a column that came with a type."""
     types = pa.types
-    if types.is_dictionary(dtype) or dtype in (pa.string(), pa.large_string(), pa.string_view()):
+    if is_text(dtype):
         return "category"
     if types.is_timestamp(dtype) or types.is_date(dtype):
         return "date"

@@ -1,0 +1,107 @@
+"""Open a saved model together with a file, whose columns are read as they were at the fit."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from windfirm.cli.messages import say
+from windfirm.cli.rows import Roles
+from windfirm.data.tables.columns import Reading
+from windfirm.data.tables.formats import RankingFile
+from windfirm.data.tables.options import Options
+from windfirm.data.tables.table import TableFile
+from windfirm.storage.models import read_model
+
+# Probabilities can be far wider than the input, so a large row group is predicted in parts.
+BATCH_ROWS = 1 << 17
+
+
+class Saved:
+    """A model and, if ``windfirm fit`` made it, the notes on its training file."""
+
+    def __init__(self, path: str) -> None:
+        self.model, training = read_model(path)
+        self.training: dict[str, Any] = training or {}
+        # A bagged model leaves the columns to its members.
+        members = [] if hasattr(self.model, "schema_") else self.model.estimators_
+        self.columns = {
+            column.name: column
+            for each in members or [self.model]
+            for column in getattr(getattr(each, "schema_", None), "columns", ())
+        }
+        self.features: list[str] = list(getattr(self.model, "feature_names_in_", ()))
+
+    def open(self, path: str, options: Options) -> TableFile:
+        """Open a data file with the readings of the fit."""
+        known = {name: Reading(column.kind) for name, column in self.columns.items()}
+        known |= {name: Reading(*how) for name, how in self.training.get("readings", {}).items()}
+        missing = (*options.missing, *self.training.get("missing", ()))
+        return TableFile(path, replace(options, missing=missing), known)
+
+    def roles(
+        self, file: TableFile, target: str | None, weight: str | None, group: str | None
+    ) -> Roles:
+        """Name the columns to score by, and fix how they are read."""
+        ranking = isinstance(file.source, RankingFile)
+        target = target or self.training.get("target") or ("label" if ranking else None)
+        if target is None:
+            raise ValueError("this model was saved from Python, so pass --target")
+        group = group or self.training.get("group")
+        if ranking and "qid" in file.source.names:
+            group = group or "qid"
+        roles = Roles(target, weight or self.training.get("weight"), group)
+        for role in ("weight", "group"):
+            given, name = {"weight": weight, "group": None}[role], getattr(roles, role)
+            if name and not given and name == self.training.get(role) and not file.has(name):
+                say(f"Scoring without the {role} column {name!r}, which this file lacks")
+                roles = roles._replace(**{role: None})
+        text = np.asarray(getattr(self.model, "classes_", 0)).dtype.kind in "OU"
+        file.readings.setdefault(target, Reading("category" if text else "number"))
+        if roles.weight:
+            file.readings.setdefault(roles.weight, Reading("number"))
+        if roles.group:
+            file.readings.setdefault(roles.group, Reading("category"))
+        return roles
+
+    def batches(
+        self, file: TableFile, others: Sequence[str] = (), keep: Sequence[str] = ()
+    ) -> Iterator[tuple[Any, Any, Any]]:
+        """Yield features, other columns, and columns as typed; then report what was odd."""
+        features = self.features or self._by_position(file, [*others, *keep])
+        unseen: Counter[str] = Counter()
+        for table, kept in file.batches(list(dict.fromkeys([*features, *others])), keep):
+            for name in features:
+                if name in self.columns and self.columns[name].kind == "category":
+                    cells = table[name].cast(pa.string()).drop_null()
+                    seen = pc.is_in(cells, pa.array(self.columns[name].levels, pa.string()))
+                    unseen[name] += len(cells) - (pc.sum(seen).as_py() or 0)
+            for start in range(0, len(table), BATCH_ROWS):
+                part = table.slice(start, BATCH_ROWS)
+                X = part.select(features)
+                if not self.features:
+                    X = np.column_stack([column.cast(pa.float64()) for column in X.columns])
+                yield X, part.select(list(others)), kept.slice(start, BATCH_ROWS)
+        for name, count in unseen.items():
+            file.notes[f"rows whose level of {name!r} the model has not seen"] += count
+        say(*file.report())
+
+    def _by_position(self, file: TableFile, others: list[str]) -> list[str]:
+        """A model fitted on an array has no names: its features are the remaining columns."""
+        width = self.model.n_features_in_
+        taken = {file.find(name) for name in others}
+        names = [name for name in file.source.names if name not in taken]
+        if isinstance(file.source, RankingFile):
+            names = [f"f{index + 1}" for index in range(width)]
+        if len(names) != width:
+            raise ValueError(
+                f"the model was fitted on {width} columns without names, but {file.path} has "
+                f"{len(names)} besides those that the options name"
+            )
+        say(f"The model has no column names; taking, in order: {', '.join(map(repr, names))}")
+        file.readings |= dict.fromkeys(names, Reading("number"))
+        return names
