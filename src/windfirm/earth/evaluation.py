@@ -152,7 +152,7 @@ def combine(
     terms: Sequence[Term],
     coefficients: NDArray[np.float64] | None,
     n_jobs: int | None = 1,
-    slope_in: int = -1,
+    slope_in: int | None = None,
 ) -> NDArray[np.float64]:
     """Return `basis @ coefficients` on the rows of X, or the basis itself without coefficients.
 

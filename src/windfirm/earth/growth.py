@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from windfirm.earth import grid
 from windfirm.earth.basis import Basis, Column
+from windfirm.earth.hinges import auto_minspan
 from windfirm.earth.rules import Rules
 from windfirm.earth.search import LEAST_ROWS, LINEAR_ONLY
 from windfirm.earth.shard import Candidate, Findings, Shard
@@ -15,9 +16,8 @@ from windfirm.earth.terms import Factor, Term, with_room
 from windfirm.runtime import Spread
 
 FEWEST_ROWS = 6
-_CLOSE_ENOUGH = 8  # distinct values between two knots of a last refinement
 _ROUNDING = 1e-12  # of the total sum of squares
-ADJ, LEAST, MIRROR, ONE = 3, 1, True, "small"
+_INTERACTION_ENDSPAN = 1.5
 
 
 class Step(NamedTuple):
@@ -45,6 +45,7 @@ class Growth:
         self._rules, self._targets = rules, targets
         self._basis = Basis(targets, rules.max_terms, rules.max_degree)
         self._total = 0.0
+        self._minspan = rules.minspan or auto_minspan(rules.minspan_odds, len(targets.y))
         self._parents: list[Term] = []
         self._known: set[frozenset[Factor]] = set()
         self._described = np.zeros((16, LEAST_ROWS + 1), np.int64)
@@ -65,7 +66,9 @@ class Growth:
             if step.column is not None:
                 basis.load(winner.feature, self._targets.select(step.column))
                 extent = basis.extents[winner.feature]
-            columns = self._add(*self._terms_of(self._refine(winner)), spread)
+            terms, mirrors = self._terms_of(self._refine(winner))
+            # Far in the left tail, only the left hinge differs measurably from a line.
+            columns = self._add(terms, mirrors, spread) or self._add(mirrors, [], spread)
             if not columns:
                 self._allowed[winner.parent, winner.feature] = False
         self._plan(step.queue, n_old)
@@ -106,7 +109,7 @@ class Growth:
             ends = sorted({least, low}), sorted({high, greatest})
             knots = np.concatenate([ends[0], near[:: max(stride, 1)], ends[1]])
             codes = np.empty((1, len(x)), np.uint32)
-            bins = grid.bin_at(x, knots, stride <= _CLOSE_ENOUGH, codes[0])
+            bins = grid.bin_at(x, knots, stride <= self._minspan, codes[0])
             window = len(ends[0]), len(knots) - len(ends[1]) - 1
             shard = Shard(codes, [bins], feature, self._rules, basis.n_outputs, window)
             parent = self._described[winner.parent : winner.parent + 1]
@@ -127,13 +130,13 @@ class Growth:
             new.append(Factor(feature, "missing"))
             mirrors.append(Factor(feature, "present"))
         if winner.knot is not None and self._knot_pays(winner):
-            sides = ("left", "right") if winner.left_is_smaller else ("right", "left")
-            if ONE != "small" and not winner.new_line:
-                sides = ("right", "left")
-            smaller, larger = (Factor(feature, side, winner.knot) for side in sides)
-            new.append(smaller)
-            if winner.new_line or MIRROR:
-                (new if winner.new_line else mirrors).append(larger)
+            left, right = (Factor(feature, side, winner.knot) for side in ("left", "right"))
+            if winner.new_line:
+                # The smaller hinge is nearly spanned by the larger, so it goes first.
+                new += [left, right] if winner.left_is_smaller else [right, left]
+            else:
+                new.append(right)
+                mirrors.append(left)
         elif winner.new_line:
             kind = "linear" if self._rules.allow_linear or self._is_linear(feature) else "right"
             new.append(Factor(feature, kind, self._basis.extents[feature][0]))
@@ -183,11 +186,13 @@ class Growth:
 
         endspan = rules.endspan
         if rules.adjust_endspan:
-            endspan = int(ADJ * endspan) if term else min(endspan, basis.n_rows // 2 - 1)
+            endspan = (
+                int(_INTERACTION_ENDSPAN * endspan) if term else min(endspan, basis.n_rows // 2 - 1)
+            )
         index = basis.register(term) if index is None else index
         self._described[number] = (
             index,
             0,
             endspan,
-            max(1, int(LEAST * rules.endspan)) if term else 1,
+            max(1, rules.endspan) if term else 1,
         )

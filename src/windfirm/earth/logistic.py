@@ -11,7 +11,7 @@ from windfirm.earth.pruning import factorisation
 from windfirm.earth.refit import Columns, orthonormalise
 from windfirm.earth.targets import Targets
 from windfirm.earth.terms import Term
-from windfirm.jit import OutMatrix, OutVector, Vector, kernel
+from windfirm.jit import OutMatrix, Vector, kernel
 from windfirm.runtime import Spread
 
 # On the variance of the log-odds: a prior with a standard deviation of about 30, which only

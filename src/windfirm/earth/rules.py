@@ -83,6 +83,8 @@ def check_parameters(values: Mapping[str, Any]) -> None:
             f"feature_importance_type must be one of {IMPORTANCES}; got {kind!r}. "
             "All three are in importances_ after any fit"
         )
+    if isinstance(values["cv"], Integral) and values["cv"] < 2:
+        raise ValueError(f"cv must be at least 2 folds, a splitter or None; got {values['cv']!r}")
     if values["cv"] is not None and not values["enable_pruning"]:
         raise ValueError("cv chooses how far to prune; set enable_pruning=True or cv=None")
 

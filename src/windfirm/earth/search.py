@@ -236,8 +236,18 @@ def _tally(
     panel: OutVector[np.float64],
 ) -> None:
     """The hot loop: add each row's lanes to its bin, plain and times its place in the bin."""
-    mask = (1 << shift) - 1
-    for i in range(len(rows)):
+    mask, whole = (1 << shift) - 1, len(rows) & -8
+    # Reading eight codes before any store matters where loads may not overtake stores.
+    for i in range(0, whole, 8):
+        r = rows[i:]
+        eight = (
+            codes[r[0]], codes[r[1]], codes[r[2]], codes[r[3]],
+            codes[r[4]], codes[r[5]], codes[r[6]], codes[r[7]],
+        )  # fmt: skip
+        for k in range(8):
+            code = np.int64(eight[k])
+            add_lanes(sums, 2 * LANES * (code >> shift), panel, LANES * (i + k), float(code & mask))
+    for i in range(whole, len(rows)):
         code = np.int64(codes[rows[i]])
         add_lanes(sums, 2 * LANES * (code >> shift), panel, LANES * i, float(code & mask))
 

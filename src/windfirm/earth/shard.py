@@ -17,7 +17,6 @@ from windfirm.earth.terms import MISSING_LEVEL, with_room
 CACHE_BYTES = 2**30  # for all shards together; parents beyond it are worked out afresh each step
 _CALL_CELLS = 2**29  # row and feature visits in one kernel call, so that Ctrl-C is heard
 _TRANSPOSED_CELLS = 2**23
-TOL = 1e-3
 
 
 class Candidate(NamedTuple):
@@ -219,7 +218,7 @@ class Shard:
 
 def _knot_tolerance(n_rows: int) -> float:
     """The least share of a hinge that must be new. More rows can tell closer knots apart."""
-    return max(1e-9, TOL * min(1.0, (300 / n_rows) ** 2))
+    return max(1e-9, 1e-3 * min(1.0, (300 / n_rows) ** 2))
 
 
 def _transposed(X: NDArray[Any]) -> NDArray[np.float64]:

@@ -87,7 +87,9 @@ class TermTable:
         self.size = 0
 
     @classmethod
-    def of(cls, terms: Sequence[Term], features: Sequence[int], slope_in: int = -1) -> "TermTable":
+    def of(
+        cls, terms: Sequence[Term], features: Sequence[int], slope_in: int | None = None
+    ) -> "TermTable":
         """Tabulate `terms` over the columns `features`, or their derivatives in one feature."""
         table = cls(max(map(len, terms), default=0), len(terms))
         places = {feature: (row, 1.0) for row, feature in enumerate(features)}
@@ -95,7 +97,9 @@ class TermTable:
             table.add(term, places, slope_in)
         return table
 
-    def add(self, term: Term, places: Mapping[int, tuple[int, float]], slope_in: int = -1) -> int:
+    def add(
+        self, term: Term, places: Mapping[int, tuple[int, float]], slope_in: int | None = None
+    ) -> int:
         """Append `term` and return its index; `places` gives each feature's row and scale."""
         self.factors = with_room(self.factors, self.size, 4 * self.size)
         entry = self.factors[self.size]
