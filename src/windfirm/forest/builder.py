@@ -13,7 +13,7 @@ from windfirm.forest.levels import order_levels
 from windfirm.forest.packing import Leaves, pack
 from windfirm.forest.ranks import place_thresholds
 from windfirm.forest.sampling import Sampling, all_weights, drawn_weights, generator
-from windfirm.forest.state import DRAFT, Rules, Sparse, Targets, allocate
+from windfirm.forest.state import DRAFT, MADE, Rules, Sparse, Targets, allocate
 from windfirm.forest.targets import balancing, some_rows
 from windfirm.forest.tree import Words
 
@@ -103,6 +103,7 @@ class _Grower:
         self.features = ground.layout.features
         if isinstance(self.features, Sparse):
             self.features = with_scratch(self.features, ground.targets.width)
+        self.weights = np.empty(len(ground.order), np.float32)
         self.work = allocate(
             len(ground.order), self.features.n_features, ground.targets, plan.rules
         )
@@ -114,7 +115,7 @@ class _Grower:
             others[self.plan.folds[seed.fold]] = 0
             weight = others if others.any() else weight
         rules, weight_exponent = self._weigh(weight)
-        plant(ground.order, np.uint64(seed.number), work)
+        plant(ground.order, self.weights, ground.targets, np.uint64(seed.number), work)
         positions = _NO_POSITIONS
         if isinstance(features, Sparse):
             while not grow_sparse(features, ground.targets, rules, work):
@@ -122,12 +123,14 @@ class _Grower:
         else:
             if features.has_levels:
                 random = generator(seed.number + 1)
-                positions = order_levels(features, ground.targets, work, ground.encoding, random)
+                positions = order_levels(
+                    features, ground.targets, self.weights, ground.encoding, random
+                )
                 features = features._replace(positions=positions)
             while not grow_dense(features, ground.targets, rules, work):
                 pass
         if ground.layout.ranked:
-            place_thresholds(*ground.layout.ranked, work.drafts[: work.progress[0] * DRAFT])
+            place_thresholds(*ground.layout.ranked, work.drafts[: work.progress[MADE] * DRAFT])
         words = pack(ground.targets, self.plan.leaves, work, positions, weight_exponent)
         used = work.importances.nonzero()[0]
         falls = work.importances[used]
@@ -135,7 +138,7 @@ class _Grower:
 
     def _weigh(self, weight: Any) -> tuple[Rules, int]:
         """Store the rows' weights, scaled by a power of two, and give the rules in those units."""
-        rules, stored, exponent = self.plan.rules, self.work.weight, 0
+        rules, stored, exponent = self.plan.rules, self.weights, 0
         if self.balanced is not None:
             weight = weight * balancing(self.balanced, weight)
         if weight is not None and weight.dtype.kind == "f":

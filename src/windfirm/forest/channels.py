@@ -2,9 +2,24 @@
 
 import numpy as np
 
-from windfirm.forest.lanes import LANES, load, splat, store
-from windfirm.forest.state import Node, Rules, Targets, Work
+from windfirm.forest.lanes import (
+    LANES,
+    below,
+    greater,
+    largest,
+    load,
+    number_of,
+    splat,
+    store,
+    total_of,
+    where,
+)
+from windfirm.forest.loops import steps
+from windfirm.forest.state import TARGET, WEIGHT, Node, Rules, Targets, Work
 from windfirm.jit import inline
+
+# Float32 lanes add up this many rows before a float64 takes over.
+STRETCH = 1 << 12
 
 
 @inline
@@ -12,79 +27,80 @@ def describe(targets: Targets, rules: Rules, work: Work, start: int, end: int) -
     """Fill in the channels of the node that holds `work.rows[start:end]`."""
     size = end - start
     if targets.labelled:
-        n_sums, weight, spread = _class_channels(targets, work, start, size)
-        n_channels, place = n_sums, size
+        n_sums, weight, spread = _class_channels(work, start, size)
+        n_channels = n_sums
     else:
-        n_sums = targets.width
-        weight, spread = _output_channels(targets, work, start, size)
-        n_channels, place = n_sums + 1, (n_sums + 1) * (size + LANES)
+        n_sums, n_channels = targets.width, targets.width + 1
+        weight = spread = 0.0
+        for c in steps(0, n_sums, 1):
+            weight, reach = _output_channel(rules, work, c, start, size)
+            spread = max(spread, reach)
+        _span(work, n_sums, 0, size, WEIGHT * work.stride + start, weight)
     if rules.counting:
-        for j in range(0, size, LANES):
+        place = work.n_carried * work.stride
+        for j in steps(0, size, LANES):
             store(work.amounts, place + j, splat(1))
-        _span(work, n_channels, size, place, size)
+        _span(work, n_channels, 0, size, place, size)
         n_channels += 1
     return Node(start, end, n_sums, n_channels, weight, spread)
 
 
 @inline
-def _span(work: Work, channel: int, size: int, place: int, total: float) -> None:
-    work.first[channel] = 0
-    work.last[channel] = size
-    work.place[channel] = place
-    work.total[channel] = total
+def _span(work: Work, channel: int, first: int, last: int, place: int, total: float) -> None:
+    work.first[channel], work.last[channel] = first, last
+    work.place[channel], work.total[channel] = place, total
 
 
 @inline
-def _class_channels(
-    targets: Targets, work: Work, start: int, size: int
-) -> tuple[int, float, float]:
+def _class_channels(work: Work, start: int, size: int) -> tuple[int, float, float]:
     """Give each class its own stretch of rows, which are grouped by class."""
-    previous = targets.labels[work.rows[start]]
-    channel = 0
-    weight = 0.0
-    for j in range(size):
-        row = work.rows[start + j]
-        label = targets.labels[row]
-        channel += int(label != previous)
-        previous = label
-        work.amounts[j] = work.weight[row]
-        weight += np.float64(work.weight[row])
-        work.last[channel] = j + 1
-        work.total[channel] = weight
-    first, before, inverse = 0, 0.0, 1 / weight
-    for c in range(channel + 1):
-        total = work.total[c] - before
-        before = work.total[c]
-        work.first[c], work.place[c], work.total[c] = first, 0, total
-        work.centre[c] = work.mean[c] = total * inverse
-        first = work.last[c]
-    return channel + 1, weight, 1.0 if channel else 0.0
+    weights, labels = WEIGHT * work.stride + start, TARGET * work.stride + start
+    if work.amounts[labels] == work.amounts[labels + size - 1]:
+        return 1, 0.0, 0.0
+    n_classes, j, weight = 0, 0, 0.0
+    while j < size:
+        first, label, total, taken = j, splat(work.amounts[labels + j]), 0.0, LANES
+        while taken == LANES:
+            sums, stop = splat(0), j + STRETCH
+            while taken == LANES and j < stop:
+                same = below(size - j) & (load(work.amounts, labels + j) == label)
+                sums = where(same, sums + load(work.amounts, weights + j), sums)
+                taken = number_of(same)
+                j += taken
+            total += np.float64(total_of(sums))
+        _span(work, n_classes, first, j, weights, total)
+        n_classes, weight = n_classes + 1, weight + total
+    for c in steps(0, n_classes, 1):
+        work.centre[c] = work.mean[c] = work.total[c] * (1 / weight)
+    return n_classes, weight, 1.0
 
 
 @inline
-def _output_channels(targets: Targets, work: Work, start: int, size: int) -> tuple[float, float]:
-    """Centre each output on the node's mean, so that float32 sums keep their digits."""
-    weight = spread = 0.0
-    for c in range(targets.width):
-        place = (c + 1) * (size + LANES)
-        low = high = targets.values[work.rows[start] * targets.width + c]
+def _output_channel(rules: Rules, work: Work, c: int, start: int, size: int) -> tuple[float, float]:
+    """Centre an output, so that float32 sums keep their digits; return the weight and its reach.
+
+    The first row's value is a good enough centre for a small node. A large one goes on to the mean.
+    """
+    weights, values = WEIGHT * work.stride + start, (TARGET + c) * work.stride + start
+    place = (work.n_carried + 1 + c) * work.stride
+    work.mean[c] = work.amounts[values]
+    weight = total = reach = 0.0
+    for attempt in steps(0, 2 if size > 256 or rules.logarithmic else 1, 1):
+        pivot, farthest = work.mean[c], splat(0)
         weight = total = 0.0
-        for j in range(size):
-            row = work.rows[start + j]
-            value = targets.values[row * targets.width + c]
-            work.amounts[j] = work.weight[row]
-            work.amounts[place + j] = value
-            weight += np.float64(work.weight[row])
-            total += np.float64(work.weight[row]) * np.float64(value)
-            low, high = min(low, value), max(high, value)
-        mean = total / weight
-        work.mean[c] = mean
-        for j in range(0, size, LANES):
-            centred = load(work.amounts, place + j) - splat(mean)
-            store(work.amounts, place + j, centred * load(work.amounts, j))
-        rounding = mean - np.float64(work.mean[c])
-        work.centre[c] = rounding
-        _span(work, c, size, place, rounding * weight)
-        spread = max(spread, np.float64(high - low))
-    _span(work, targets.width, size, 0, weight)
-    return weight, spread
+        for stretch in steps(0, size, STRETCH):
+            weight_sums = sums = splat(0)
+            for j in steps(stretch, min(stretch + STRETCH, size), LANES):
+                inside = below(size - j)
+                share = where(inside, load(work.amounts, weights + j), splat(0))
+                centred = where(inside, load(work.amounts, values + j) - splat(pivot), splat(0))
+                store(work.amounts, place + j, centred * share)
+                weight_sums, sums = weight_sums + share, sums + centred * share
+                farthest = greater(farthest, greater(centred, splat(0) - centred))
+            weight += np.float64(total_of(weight_sums))
+            total += np.float64(total_of(sums))
+        reach = reach if attempt else np.float64(largest(farthest))
+        work.centre[c] = total / weight
+        work.mean[c] = pivot + work.centre[c]
+    _span(work, c, 0, size, place, total)
+    return weight, reach

@@ -7,6 +7,7 @@ falls in impurity, with the node's weight and the range of its targets both scal
 from typing import Any
 
 from windfirm.forest.lanes import exponent, greater, load, power_below, splat, where
+from windfirm.forest.loops import steps
 from windfirm.forest.state import Node, Rules, Work
 from windfirm.jit import inline
 
@@ -21,7 +22,7 @@ def gains(rules: Rules, work: Work, node: Node, at: int, stride: int, labelled: 
     """Return the gains of the cuts whose first channel is at `work.left[at]`; -1 if forbidden."""
     if labelled:
         weight = load(work.left, at)
-        for c in range(1, node.n_sums):
+        for c in steps(1, node.n_sums, 1):
             weight = weight + load(work.left, at + c * stride)
     else:
         weight = load(work.left, at + node.n_sums * stride)
@@ -31,7 +32,7 @@ def gains(rules: Rules, work: Work, node: Node, at: int, stride: int, labelled: 
 
     gain = splat(0)
     if rules.logarithmic:
-        for c in range(node.n_sums):
+        for c in steps(0, node.n_sums, 1):
             if work.mean[c] > 0:
                 excess = (load(work.left, at + c * stride) - weight * splat(work.centre[c])) * unit
                 mean = splat(work.mean[c]) * scale
@@ -42,7 +43,7 @@ def gains(rules: Rules, work: Work, node: Node, at: int, stride: int, labelled: 
                     allowed = (floor < on_left + excess) & (floor < on_right - excess)
                     gain = where(allowed, gain, splat(-1e30))
     else:
-        for c in range(node.n_sums):
+        for c in steps(0, node.n_sums, 1):
             excess = (load(work.left, at + c * stride) - weight * splat(work.centre[c])) * unit
             gain = gain + excess * excess
         gain = gain / (left * right)

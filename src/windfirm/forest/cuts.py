@@ -17,10 +17,11 @@ from windfirm.forest.lanes import (
     power_below,
     splat,
     store,
-    store_whole,
+    store_slots,
     uniform,
     where,
 )
+from windfirm.forest.loops import steps
 from windfirm.forest.pointers import random_bits
 from windfirm.forest.state import Node, Work
 from windfirm.forest.tiles import Batch
@@ -48,29 +49,28 @@ def _step(work: Work, k: int, buckets: int) -> Any:
 @inline
 def propose(work: Work, batch: Batch, kind: int, size: int, buckets: int, missing: bool) -> Cuts:
     """Write each lane's cuts to `work.cuts`."""
-    width = batch.groups * LANES
     count = 1 if kind == RANDOM else size
     if kind == GRID:
         count = 1
-        for k in range(0, width, LANES):
+        for k in steps(0, batch.width, LANES):
             span = (load(work.high, k) - load(work.low, k)) / _step(work, k, buckets)
             count = max(count, int(largest(greater(splat(0), span))) + 1)
     slots = count + int(missing)
     if kind == EVERY:
         slots = (slots + 3) & -4
-    for k in range(0, width, LANES):
+    for k in steps(0, batch.width, LANES):
         low, high, at = load(work.low, k), load(work.high, k), k * slots
         if kind == RANDOM:
             cut = low + uniform(random_bits(work.random)) * (high - low)
             store(work.cuts, at, where(cut < high, cut, low))
         elif kind == EVERY:
-            for j in range(count):
-                store(work.cuts, at + j * LANES, load(work.tile, j * width + k))
+            for j in steps(0, count, 1):
+                store(work.cuts, at + j * LANES, load(work.tile, k * batch.height + j * LANES))
         else:
             step = _step(work, k, buckets)
-            for j in range(count):
+            for j in steps(0, count, 1):
                 store(work.cuts, at + j * LANES, low + (splat(j + 1) * step - splat(1)))
-        for j in range(count, slots):
+        for j in steps(count, slots, 1):
             store(work.cuts, at + j * LANES, splat(np.inf))
     return Cuts(kind, count, slots)
 
@@ -78,34 +78,46 @@ def propose(work: Work, batch: Batch, kind: int, size: int, buckets: int, missin
 @inline
 def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, size: int) -> None:
     """Add the tile, which holds the node's rows from `offset` on, to the sums of each cut."""
-    width = batch.groups * LANES
-    for c in range(node.n_channels):
+    stride = cuts.slots * LANES
+    c = 0
+    while c < node.n_channels:
         first, last = max(work.first[c] - offset, 0), min(work.last[c] - offset, size)
-        place = work.place[c] + offset
-        for k in range(0, width, LANES):
-            for slot in range(cuts.slots):
-                cut, total = load(work.cuts, k * cuts.slots + slot * LANES), splat(0)
-                for j in range(first, last):
-                    more = total + splat(work.amounts[place + j])
-                    total = where(load(work.tile, j * width + k) <= cut, more, total)
-                at = (k * node.n_channels + c * LANES) * cuts.slots + slot * LANES
-                store(work.left, at, total + load(work.left, at) if offset else total)
+        # A second channel on the same rows shares the comparisons.
+        paired = int(c + 1 < node.n_channels and work.first[c + 1] == work.first[c])
+        paired &= int(work.last[c + paired] == work.last[c])
+        place, other_place = work.place[c] + offset, work.place[c + paired] + offset
+        for k in steps(0, batch.width, LANES):
+            for slot in steps(0, stride, LANES):
+                cut, total, other = load(work.cuts, k * cuts.slots + slot), splat(0), splat(0)
+                for j in steps(first, last, 1):
+                    left = load(work.tile, k * batch.height + j * LANES) <= cut
+                    total = where(left, total + splat(work.amounts[place + j]), total)
+                    other = where(left, other + splat(work.amounts[other_place + j]), other)
+                at = k * node.n_channels * cuts.slots + c * stride + slot
+                if offset:
+                    total = total + load(work.left, at)
+                    other = other + load(work.left, at + paired * stride)
+                store(work.left, at, total)
+                store(work.left, at + paired * stride, other)
+        c += 1 + paired
 
 
 @inline
 def sum_every(work: Work, node: Node, batch: Batch, cuts: Cuts) -> None:
     """Sum a small node by comparing all pairs of rows, four cuts at a time."""
-    width = batch.groups * LANES
-    for c in range(node.n_channels):
+    for c in steps(0, node.n_channels, 1):
         first, last, place = work.first[c], work.last[c], work.place[c]
-        for k in range(0, width, LANES):
-            for slot in range(0, cuts.slots * LANES, 4 * LANES):
+        for k in steps(0, batch.width, LANES):
+            for slot in steps(0, cuts.slots * LANES, 4 * LANES):
                 at = k * cuts.slots + slot
                 cut0, cut1 = load(work.cuts, at), load(work.cuts, at + LANES)
                 cut2, cut3 = load(work.cuts, at + 2 * LANES), load(work.cuts, at + 3 * LANES)
                 sum0 = sum1 = sum2 = sum3 = splat(0)
-                for j in range(first, last):
-                    values, amount = load(work.tile, j * width + k), splat(work.amounts[place + j])
+                for j in steps(first, last, 1):
+                    values, amount = (
+                        load(work.tile, k * batch.height + j * LANES),
+                        splat(work.amounts[place + j]),
+                    )
                     sum0 = where(values <= cut0, sum0 + amount, sum0)
                     sum1 = where(values <= cut1, sum1 + amount, sum1)
                     sum2 = where(values <= cut2, sum2 + amount, sum2)
@@ -122,37 +134,40 @@ def sum_grid(
     work: Work, node: Node, batch: Batch, cuts: Cuts, buckets: int, offset: int, size: int
 ) -> None:
     """Add the tile to the sums of each cut through a histogram of its own."""
-    width, stride = batch.groups * LANES, cuts.slots * LANES
+    stride = cuts.slots * LANES
     # Later tiles count apart and then add, since a float32 stops counting at 2**24.
-    spare = width * node.n_channels * cuts.slots if offset else 0
-    for k in range(0, width, LANES):
+    spare = batch.width * node.n_channels * cuts.slots if offset else 0
+    for k in steps(0, batch.width, LANES):
         sums = k * node.n_channels * cuts.slots
-        for at in range(0, node.n_channels * stride, LANES):
+        for at in steps(0, node.n_channels * stride, LANES):
             store(work.left, spare + sums + at, splat(0))
         low, high = load(work.low, k), load(work.high, k)
         inverse = splat(1) / _step(work, k, buckets)
-        used = min(LANES, batch.count - k)
-        for block in range(0, size, BLOCK):
+        used = min(LANES, batch.used - k)
+        for block in steps(0, size, BLOCK):
             stop = min(block + BLOCK, size)
-            for j in range(block, stop):
-                values = load(work.tile, j * width + k)
+            for j in steps(block, stop, 1):
+                values = load(work.tile, k * batch.height + j * LANES)
                 bucket = where(values <= high, (values - low) * inverse, splat(cuts.slots - 1))
-                store_whole(work.buckets, (j - block) * LANES, bucket)
-            for c in range(node.n_channels):
+                store_slots(work.buckets, (j - block) * LANES, bucket)
+            for c in steps(0, node.n_channels, 1):
                 base, place = spare + sums + c * stride, work.place[c] + offset
-                for j in range(
-                    max(work.first[c] - offset, block), min(work.last[c] - offset, stop)
-                ):
+                first, last = work.first[c] - offset, work.last[c] - offset
+                for j in steps(max(first, block), min(last, stop), 1):
                     _scatter(work, (j - block) * LANES, used, base, work.amounts[place + j])
-        for c in range(node.n_channels):
+        for c in steps(0, node.n_channels, 1):
             total = splat(0)
-            for at in range(sums + c * stride, sums + (c + 1) * stride, LANES):
+            for at in steps(sums + c * stride, sums + (c + 1) * stride, LANES):
                 total = total + load(work.left, spare + at)
                 store(work.left, at, total + load(work.left, at) if offset else total)
 
 
 @inline
 def _scatter(work: Work, source: int, used: int, base: int, amount: np.float32) -> None:
-    for lane in range(0, used, 4):
-        for k in range(4):
-            work.left[base + work.buckets[source + lane + k] * LANES + lane + k] += amount
+    for lane in steps(source, source + used, 4):
+        a, b = base + work.buckets[lane], base + work.buckets[lane + 1]
+        c, d = base + work.buckets[lane + 2], base + work.buckets[lane + 3]
+        work.left[a] += amount
+        work.left[b] += amount
+        work.left[c] += amount
+        work.left[d] += amount

@@ -20,15 +20,18 @@ from windfirm.forest.lanes import (
     below,
     bits,
     first,
-    lane_numbers,
+    lane_of,
     largest,
     load,
+    pick,
     splat,
     store,
     uniform,
     where,
 )
-from windfirm.forest.pointers import as_float, as_word, random_bits, wide
+from windfirm.forest.loops import steps
+from windfirm.forest.parting import note_neighbours
+from windfirm.forest.pointers import as_word, random_bits, wide
 from windfirm.forest.state import (
     ABOVE,
     BELOW,
@@ -45,18 +48,14 @@ from windfirm.forest.state import (
     Split,
     Work,
 )
-from windfirm.forest.tiles import Batch, fill, measure, position
+from windfirm.forest.tiles import Batch, fill, position
 from windfirm.jit import inline
-
-# A node with more values than this is not expected in the cache.
-COLD = 1 << 17
-NOBODY = (1 << 63) - 1
 
 
 @inline
 def draw(work: Work, n_features: int, start: int, count: int) -> None:
     """Move `count` more features, chosen at random, to `work.features[start:]`."""
-    for i in range(start, start + count):
+    for i in steps(start, start + count, 1):
         j = i + (random_bits(work.random) * (n_features - i) >> 32)
         work.features[i], work.features[j] = work.features[j], work.features[i]
 
@@ -70,9 +69,8 @@ def search(data: Dense, rules: Rules, work: Work, node: Node, labelled: bool) ->
     widest = BUCKET_BATCH if kind == GRID else WIDEST_BATCH
     buckets = min(MOST_BUCKETS, max(32, size // 2))
     adjacent = rules.max_features == data.n_features
-    cold = size * data.n_features > COLD
 
-    best = Split(-1.0, 0.0, 0, 0.0, 0)
+    best = Split(-1.0, 0.0, 0, 0.0, 0, False)
     tried, varied = 0, False
     while tried < (rules.max_features if varied else data.n_features):
         extra = tried >= rules.max_features
@@ -81,27 +79,27 @@ def search(data: Dense, rules: Rules, work: Work, node: Node, labelled: bool) ->
         )
         if not adjacent:
             draw(work, data.n_features, tried, count)
-        batch = Batch(tried, adjacent, count, (count + LANES - 1) // LANES)
+        width = (count + LANES - 1) & -LANES
+        batch = Batch(
+            tried, adjacent, count, width, size if size * width <= TILE else TILE // width
+        )
         tried += count
 
         # The first sweep finds each feature's range and the second sums; one tile is filled once.
-        chunk = size if size * batch.groups * LANES <= TILE else TILE // (batch.groups * LANES)
         cuts = Cuts(kind, 0, 0)
-        for sweep in range(2):
-            offset = 0
-            while offset < size:
-                rows = min(chunk, size - offset)
-                if sweep == 0 or chunk < size:
-                    fill(data, work, batch, node.start + offset, rows, cold)
+        for sweep in steps(0, 2, 1):
+            for offset in steps(0, size, batch.height):
+                rows = min(batch.height, size - offset)
+                if sweep == 0 or batch.height < size:
+                    fill(data, work, batch, node.start + offset, rows, sweep == 0, offset == 0)
                 if sweep == 0:
-                    measure(data, work, batch, rows, offset == 0)
-                elif kind == RANDOM:
+                    continue
+                if kind == RANDOM:
                     sum_random(work, node, batch, cuts, offset, rows)
                 elif kind == EVERY:
                     sum_every(work, node, batch, cuts)
                 else:
                     sum_grid(work, node, batch, cuts, buckets, offset, rows)
-                offset += chunk
             if sweep == 0:
                 some_vary, missing = _inspect(work, batch, extra)
                 if not some_vary:
@@ -123,7 +121,7 @@ def _varying(work: Work, k: int) -> Any:
 def _inspect(work: Work, batch: Batch, only_first: bool) -> tuple[bool, bool]:
     """Tell whether any candidate varies in the node, and whether any has missing values."""
     varying = missing = 0
-    for k in range(0, batch.groups * LANES, LANES):
+    for k in steps(0, batch.width, LANES):
         varying |= bits(_varying(work, k))
         missing |= bits(splat(0) < load(work.gaps, k))
     if only_first and varying:
@@ -138,19 +136,20 @@ def _judge(
     rules: Rules, work: Work, node: Node, batch: Batch, cuts: Cuts, labelled: bool, best: Split
 ) -> Split:
     """Return the best of `best` and the batch's cuts, with missing values on either side."""
-    stride = cuts.slots * LANES
-    for k in range(0, batch.groups * LANES, LANES):
+    stride, size, won = cuts.slots * LANES, node.end - node.start, -1
+    whole = batch.height == size
+    for k in steps(0, batch.width, LANES):
         sums = k * node.n_channels * cuts.slots
         low, high, gappy = load(work.low, k), load(work.high, k), splat(0) < load(work.gaps, k)
         jitter = splat(1) + uniform(random_bits(work.random)) * splat(JITTER)
-        for side in range(2 if bits(gappy) else 1):
+        for side in steps(0, 2 if bits(gappy) else 1, 1):
             if side == MISSING_LEFT:
                 _add_missing(work, node, cuts, sums)
                 limit = where(gappy, high, splat(-np.inf))
             else:
                 limit = where(gappy, splat(np.inf), high)
             top, threshold = splat(-1), splat(0)
-            for at in range(0, cuts.count * LANES, LANES):
+            for at in steps(0, cuts.count * LANES, LANES):
                 cut = load(work.cuts, k * cuts.slots + at)
                 gain = gains(rules, work, node, sums + at, stride, labelled)
                 better = (low <= cut) & (cut < limit) & (top < gain)
@@ -162,87 +161,74 @@ def _judge(
                 lane = first(scores == splat(score))
                 best = Split(
                     np.float64(score),
-                    lane_of(top, lane),
+                    np.float64(lane_of(top, lane)),
                     wide(work.features[batch.first + k + lane]),
-                    lane_of(threshold, lane),
+                    np.float64(lane_of(threshold, lane)),
                     side if work.gaps[k + lane] else NONE_MISSING,
+                    whole,
                 )
+                won = k * batch.height + lane
+    for j in steps(0, size if whole and won >= 0 else 0, LANES):
+        store(work.column, j, pick(work.tile, won + j * LANES, LANES, work.counting, 0, size - j))
     return best
-
-
-@inline
-def lane_of(values: Any, lane: int) -> float:
-    """Return one of the lanes."""
-    return np.float64(largest(where(lane_numbers() == splat(lane), values, splat(-np.inf))))
 
 
 @inline
 def _add_missing(work: Work, node: Node, cuts: Cuts, sums: int) -> None:
     present = cuts.count - 1 if cuts.kind == GRID else cuts.count
-    for c in range(node.n_channels):
+    for c in steps(0, node.n_channels, 1):
         base = sums + c * cuts.slots * LANES
         missing = splat(work.total[c]) - load(work.left, base + present * LANES)
-        for at in range(base, base + cuts.count * LANES, LANES):
+        for at in steps(base, base + cuts.count * LANES, LANES):
             store(work.left, at, load(work.left, at) + missing)
 
 
 @inline
-def partition(
+def fetch(
     data: Dense, rules: Rules, work: Work, start: int, end: int, split: Split, draft: int
-) -> int:
-    """Part the node's rows. Where values are ranks, note the rows nearest to the threshold."""
+) -> None:
+    """Bring the splitting feature to `work.column`. Where it is a rank, note the nearest rows."""
     first_level = data.first_level[split.feature]
-    if rules.random and first_level < 0:
-        return part_rows(
-            data.values, data.n_features, split.feature, work, start, end, split, draft
-        )
-    threshold = np.float32(split.threshold)
-    middle, nearest_left, nearest_right = start, -1, NOBODY
-    for j in range(start, end):
-        row = work.rows[j]
-        value = data.values[row * data.n_features + split.feature]
-        if first_level >= 0:
-            value = position(data, first_level, value)
-        middle = _send(work, j, middle, value, split)
-        # Ranks and positions are not negative, so their bits sort as they do.
-        key = as_word(value) << 32 | int(row)
-        nearest_left = max(nearest_left, key if value <= threshold else -1)
-        nearest_right = min(nearest_right, key if value > threshold else NOBODY)
-    below_it, above_it = nearest_left & 0x7FFFFFFF, nearest_right & 0x7FFFFFFF
-    if rules.random:
-        below_it, above_it = as_word(threshold), -1
-    elif nearest_right == NOBODY:
-        below_it, above_it = as_word(np.inf), -1
-    elif first_level >= 0:
-        between = (as_float(nearest_left >> 32) + as_float(nearest_right >> 32)) / 2
-        below_it, above_it = as_word(between), -1
-    work.drafts[draft + BELOW], work.drafts[draft + ABOVE] = below_it, above_it
-    return middle
+    if not split.at_hand:
+        for j in steps(start, end, LANES):
+            values = pick(data.values, split.feature, data.n_features, work.rows, j, LANES)
+            store(work.column, j - start, values)
+        for j in steps(0, end - start if first_level >= 0 else 0, 1):
+            work.column[j] = position(data, first_level, work.column[j])
+    if not rules.random:
+        note_neighbours(work, start, end, split, draft, first_level < 0)
 
 
 @inline
-def part_rows(
-    values: Any,
-    stride: int,
-    column: int,
-    work: Work,
-    start: int,
-    end: int,
-    split: Split,
-    draft: int,
-) -> int:
-    """Part the node's rows by a column of actual values, and note the threshold."""
-    middle = start
-    for j in range(start, end):
-        middle = _send(work, j, middle, values[work.rows[j] * stride + column], split)
-    work.drafts[draft + BELOW], work.drafts[draft + ABOVE] = as_word(split.threshold), -1
-    return middle
+def split_pair(data: Dense, rules: Rules, work: Work, start: int, draft: int) -> tuple[int, bool]:
+    """Split two rows, which any feature that differs parts equally well, and note the threshold.
+
+    Returns the feature, or -1 if a few draws find none, and whether the rows must change places.
+    """
+    one, other = work.rows[start], work.rows[start + 1]
+    for _ in steps(0, 16, 1):
+        feature = random_bits(work.random) * data.n_features >> 32
+        a = data.values[one * data.n_features + feature]
+        b = data.values[other * data.n_features + feature]
+        if a == b:
+            continue
+        if a != a or b != b or data.first_level[feature] >= 0:
+            break
+        low, high = np.float64(min(a, b)), np.float64(max(a, b))
+        if rules.random:
+            work.drafts[draft + BELOW], work.drafts[draft + ABOVE] = (
+                as_word(anywhere(work, low, high)),
+                -1,
+            )
+        else:
+            work.drafts[draft + BELOW] = other if b < a else one
+            work.drafts[draft + ABOVE] = one if b < a else other
+        return feature, b < a
+    return -1, False
 
 
 @inline
-def _send(work: Work, j: int, middle: int, value: np.float32, split: Split) -> int:
-    """Put row `j` after those gone left, or in `work.spill`; writing to both needs no branch."""
-    work.rows[middle] = work.spill[j - middle] = work.rows[j]
-    if split.missing == MISSING_LEFT:
-        return middle + int(not value > np.float32(split.threshold))
-    return middle + int(value <= np.float32(split.threshold))
+def anywhere(work: Work, low: float, high: float) -> float:
+    """Draw a float32 from `low` up to, but not including, `high`."""
+    drawn = np.float64(np.float32(low + random_bits(work.random) * 2.0**-32 * (high - low)))
+    return drawn if drawn < high else low

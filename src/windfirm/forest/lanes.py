@@ -1,15 +1,17 @@
 """A vector of sixteen float32 lanes for compiled code, in portable LLVM IR.
 
 The split search keeps one candidate feature in each lane. Lanes support `+ - * /` and
-comparisons; the masks that those give support `&` and `|`. Without the compiler both are arrays.
+comparisons; the masks that those give support `& | ~`. Without the compiler both are arrays.
 """
 
+import contextlib
 import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from windfirm.forest.pointers import INT32, call_llvm, native
@@ -54,6 +56,8 @@ _define(operator.eq, lanes, mask, "fcmp_ordered", "==")
 _define(operator.ne, lanes, mask, "fcmp_unordered", "!=")
 _define(operator.and_, mask, mask, "and_")
 _define(operator.or_, mask, mask, "or_")
+type_callable(operator.invert)(lambda _: lambda a: mask if a == mask else None)
+lower_builtin(operator.invert, mask)(lambda context, builder, _, one: builder.not_(*one))
 
 
 def _broadcast(builder: Any, value: Any) -> Any:
@@ -111,14 +115,16 @@ def store(array: Any, index: int, values: Any) -> None:
     array[index : index + LANES] = values
 
 
-def _emit_store_whole(_: Any, builder: Any, __: Any, array: Any, index: Any, values: Any) -> None:
-    builder.store(builder.fptosi(values, WORDS), _place(builder, array, index, WORDS), align=4)
+def _emit_store_slots(_: Any, builder: Any, __: Any, array: Any, index: Any, values: Any) -> None:
+    whole = builder.mul(builder.fptosi(values, WORDS), _words(LANES))
+    slots = builder.add(whole, WORDS(list(range(LANES))))
+    builder.store(slots, _place(builder, array, index, WORDS), align=4)
 
 
-@native(types.none, _emit_store_whole)
-def store_whole(array: Any, index: int, values: Any) -> None:
-    """Write the lanes' whole parts to an array of int32."""
-    array[index : index + LANES] = values.astype(np.int32)
+@native(types.none, _emit_store_slots)
+def store_slots(array: Any, index: int, values: Any) -> None:
+    """Write, as int32, where each lane lies in an array of vectors when its value is the index."""
+    array[index : index + LANES] = values.astype(np.int32) * LANES + np.arange(LANES)
 
 
 @native(lanes, lambda _, builder, __, *arguments: builder.select(*arguments))
@@ -147,23 +153,95 @@ def first(chosen: Any) -> int:
     return int(np.argmax(chosen))
 
 
-def _emit_largest(_: Any, builder: Any, __: Any, values: Any) -> Any:
-    for distance in (8, 4, 2, 1):
-        others = builder.shuffle_vector(values, values, WORDS([i ^ distance for i in range(LANES)]))
-        values = builder.select(builder.fcmp_ordered("<", values, others), others, values)
-    return builder.extract_element(values, INT32(0))
+def _emit_count(context: Any, builder: Any, signature: Any, chosen: Any) -> Any:
+    return builder.ctpop(_emit_bits(context, builder, signature, chosen))
 
 
-@native(types.float32, _emit_largest)
+@native(types.int64, _emit_count)
+def number_of(chosen: Any) -> int:
+    """Count the chosen lanes."""
+    return int(np.count_nonzero(chosen))
+
+
+def _folding(combine: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        for half in (8, 4, 2, 1):
+            kind = ir.VectorType(INT32, half)
+            parts = (kind(list(range(start, start + half))) for start in (0, half))
+            values = combine(builder, *(builder.shuffle_vector(values, values, p) for p in parts))
+        return builder.extract_element(values, INT32(0))
+
+    return emit
+
+
+@native(types.float32, _folding(lambda ir, a, b: ir.select(ir.fcmp_ordered("<", a, b), b, a)))
 def largest(values: Any) -> Any:
     """Return the largest lane. None may be NaN."""
     return values.max()
 
 
-@native(lanes, lambda *_: FLOATS([float(lane) for lane in range(LANES)]))
-def lane_numbers() -> Any:
-    """Return 0, 1, ..., 15."""
-    return np.arange(LANES, dtype=np.float32)
+@native(types.float32, _folding(lambda builder, a, b: builder.fadd(a, b)))
+def total_of(values: Any) -> Any:
+    """Return the sum of the lanes."""
+    return values.sum()
+
+
+@native(types.float32, lambda _, builder, __, values, lane: builder.extract_element(values, lane))
+def lane_of(values: Any, lane: int) -> Any:
+    """Return one of the lanes."""
+    return values[lane]
+
+
+def _emit_compress(_: Any, builder: Any, __: Any, values: Any, chosen: Any) -> Any:
+    name = "llvm.experimental.vector.compress.v16f32"
+    return call_llvm(builder, name, FLOATS, values, chosen, FLOATS(ir.Undefined))
+
+
+@native(lanes, _emit_compress)
+def compress(values: Any, chosen: Any) -> Any:
+    """Move the chosen lanes to the front; the others then hold anything."""
+    return values[np.argsort(~chosen, kind="stable")]
+
+
+def _emit_store_where(_: Any, builder: Any, __: Any, array: Any, at: Any, *rest: Any) -> None:
+    (values, chosen), place = rest, _place(builder, array, at)
+    call_llvm(
+        builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), values, place, INT32(4), chosen
+    )
+
+
+@native(types.none, _emit_store_where)
+def store_where(array: Any, index: int, values: Any, chosen: Any) -> None:
+    """Write only the chosen lanes."""
+    array[index + np.flatnonzero(chosen)] = values[chosen]
+
+
+def _emit_pick(context: Any, builder: Any, signature: Any, *arguments: Any) -> Any:
+    array, base, stride, indices, at, count = arguments
+    result = cgutils.alloca_once_value(builder, FLOATS(None))
+    origin, numbers = builder.gep(array, [base]), builder.gep(indices, [at])
+    with contextlib.ExitStack() as nested:
+        values = FLOATS(None)
+        for lane in range(LANES):
+            if lane in (4, 8):
+                more = builder.icmp_signed(">", count, count.type(lane))
+                nested.enter_context(builder.if_then(more))
+            index = builder.sext(builder.load(builder.gep(numbers, [INT32(lane)])), stride.type)
+            value = builder.load(builder.gep(origin, [builder.mul(index, stride)]))
+            values = builder.insert_element(values, value, INT32(lane))
+            builder.store(values, result)
+    return builder.load(result)
+
+
+@native(lanes, _emit_pick)
+def pick(array: Any, base: int, stride: int, indices: Any, at: int, count: int) -> Any:
+    """Read `array[base + stride * indices[at + lane]]` into the first 4, 8 or 16 lanes.
+
+    That is at least `count` of them, and the rest are zero.
+    """
+    values, size = splat(0), 4 if count <= 4 else 8 if count <= 8 else LANES
+    values[:size] = array[base + stride * indices[at : at + size].astype(np.int64)]
+    return values
 
 
 def _emit_power(_: Any, builder: Any, __: Any, values: Any) -> Any:
@@ -220,7 +298,12 @@ def greater(known: Any, new: Any) -> Any:
     return where(known < new, new, known)
 
 
-@inline
+def _emit_below(_: Any, builder: Any, __: Any, count: Any) -> Any:
+    limit = _broadcast(builder, builder.trunc(count, INT32))
+    return builder.icmp_signed("<", WORDS(list(range(LANES))), limit)
+
+
+@native(mask, _emit_below)
 def below(count: int) -> Any:
     """Choose the first `count` lanes."""
-    return lane_numbers() < splat(count)
+    return np.arange(LANES) < count

@@ -125,7 +125,6 @@ def _sparse_scratch(n_rows: int, n_features: int, n_entries: int, channels: int)
         np.zeros(n_features, np.int32),
         np.zeros(n_rows, np.int32),
         np.empty(n_rows, np.int32),
-        np.empty(n_rows, np.float32),
         np.empty(channels),
         np.empty(3 * LANES),
     ]

@@ -11,22 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.forest.encoding import Encoding
-from windfirm.forest.state import DRAFT, END, Dense, Targets, Work
+from windfirm.forest.state import Dense, Targets
 from windfirm.jit import OutMatrix, OutVector, Vector, inline, kernel
 
 WEIGHT, WEIGHT_SQUARED, SUM, SQUARES = range(4)
 
 
 def order_levels(
-    data: Dense, targets: Targets, work: Work, encoding: Encoding, random: np.random.Generator
+    data: Dense, targets: Targets, weights: Any, encoding: Encoding, random: np.random.Generator
 ) -> NDArray[np.uint16]:
-    """Return each code's position among its column's, for the tree planted in `work`."""
+    """Return each code's position among its column's, for a tree with these row weights."""
     first_level = encoding.first_level
     # Several classes or outputs become one number along a direction that differs between trees.
     direction = random.standard_normal(targets.width)
     effects = random.standard_normal(first_level[-1])
-    rows, moments = work.rows[: work.drafts[:DRAFT][END]], np.zeros((len(effects), 4))
-    _sum_levels(data, targets, rows, work.weight, encoding.categorical, direction, moments)
+    rows, moments = np.flatnonzero(weights > 0), np.zeros((len(effects), 4))
+    _sum_levels(data, targets, rows, weights, encoding.categorical, direction, moments)
     _draw_effects(first_level, moments, effects)
     column_start = np.repeat(first_level[:-1], np.diff(first_level))
     positions = np.empty(len(effects), np.uint16)
@@ -38,7 +38,7 @@ def order_levels(
 def _sum_levels(
     data: Dense,
     targets: Targets,
-    rows: Vector[np.int32],
+    rows: Vector[np.intp],
     weights: Vector[np.float32],
     columns: Vector[np.int32],
     direction: Vector[np.float64],

@@ -4,14 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from windfirm.forest.loops import steps
 from windfirm.forest.pointers import as_word, random_bits, raw
 from windfirm.forest.state import (
     BELOW,
     CHILD,
     DRAFT,
     END,
+    MADE,
     QUESTION,
     START,
+    TARGET,
+    WEIGHT,
     Targets,
     Work,
 )
@@ -35,8 +39,11 @@ class Grown(NamedTuple):
     """The parts of `Work` that hold a finished draft."""
 
     drafts: Vector[np.int32]
-    rows: Vector[np.int32]
-    weight: Vector[np.float32]
+    weight: Vector[np.float32]  # in the order of the leaves
+    targets: Vector[np.float32]  # likewise: the class, or each output `stride` apart
+    stride: int
+    width: int
+    labelled: bool
 
 
 class Sections(NamedTuple):
@@ -53,9 +60,12 @@ def pack(
     targets: Targets, leaves: Leaves, work: Work, positions: Any, weight_exponent: int
 ) -> Words:
     """Return the words of the tree that `work` holds."""
-    n_nodes = int(work.progress[0])
+    n_nodes = int(work.progress[MADE])
     n_leaves = n_nodes // 2 + 1
-    grown = Grown(work.drafts[: n_nodes * DRAFT], work.rows, work.weight)
+    carried = work.amounts[WEIGHT * work.stride :], work.amounts[TARGET * work.stride :]
+    grown = Grown(
+        work.drafts[: n_nodes * DRAFT], *carried, work.stride, targets.width, targets.labelled
+    )
     shift = (2 * len(work.importances) - 1).bit_length()
     if shift + n_leaves.bit_length() > WORD_BITS:
         shift = 0
@@ -66,7 +76,7 @@ def pack(
         np.empty(n_leaves, np.float32),
         np.empty(targets.width),
     )
-    table_size, n_impure = _pack(grown, targets, leaves, shift, room)
+    table_size, n_impure = _pack(grown, leaves, shift, room)
     impure = room.impure[:n_impure]
     sample_starts, samples = impure[:0], room.table[:0]
     if leaves.quantiles:
@@ -76,7 +86,7 @@ def pack(
             np.minimum(drafts[:, END] - drafts[:, START], MOST_SAMPLES), out=sample_starts[1:]
         )
         samples = np.empty(int(sample_starts[-1]) * targets.width, np.float32)
-        _sample(grown, targets, impure, sample_starts, work.random, samples)
+        _sample(grown, impure, sample_starts, work.random, samples)
     questions = impure[:0] if shift else grown.drafts[QUESTION::DRAFT].copy()
     sections = room.nodes, questions, room.table[:table_size], positions, impure
     extras = room.impurity[:n_impure], sample_starts, samples
@@ -84,18 +94,16 @@ def pack(
 
 
 @kernel
-def _pack(
-    grown: Grown, targets: Targets, leaves: Leaves, shift: int, room: Sections
-) -> tuple[int, int]:
+def _pack(grown: Grown, leaves: Leaves, shift: int, room: Sections) -> tuple[int, int]:
     n_nodes = len(grown.drafts) // DRAFT
-    return _pack_nodes(raw(grown), raw(targets), leaves, n_nodes, shift, raw(room))
+    return _pack_nodes(raw(grown), leaves, n_nodes, shift, raw(room))
 
 
 @inline
 def _pack_nodes(
-    grown: Grown, targets: Targets, leaves: Leaves, n_nodes: int, shift: int, room: Sections
+    grown: Grown, leaves: Leaves, n_nodes: int, shift: int, room: Sections
 ) -> tuple[int, int]:
-    width = targets.width
+    width = grown.width
     n_table = n_impure = 0
     for node in range(n_nodes):
         draft = node * DRAFT
@@ -106,69 +114,69 @@ def _pack_nodes(
             room.nodes[2 * node + 1] = child >> 1 << shift | question
             continue
         start, end = grown.drafts[draft + START], grown.drafts[draft + END]
-        weight = 0.0
-        for j in range(start, end):
-            weight += np.float64(grown.weight[grown.rows[j]])
-        room.nodes[2 * node + 1] = as_word(-weight)
-        if (
-            targets.labelled
-            and targets.labels[grown.rows[start]] == targets.labels[grown.rows[end - 1]]
-        ):
-            room.nodes[2 * node] = targets.labels[grown.rows[start]]
+        if end - start == 1 and leaves.regression and width == 1:
+            room.nodes[2 * node] = as_word(grown.targets[start])
+            room.nodes[2 * node + 1] = as_word(-grown.weight[start])
             continue
-        pure = _average(grown, targets, start, end, weight, room.sums)
+        weight = 0.0
+        for j in steps(start, end, 1):
+            weight += np.float64(grown.weight[j])
+        room.nodes[2 * node + 1] = as_word(-weight)
+        if grown.labelled and int(grown.targets[start]) == int(grown.targets[end - 1]):
+            room.nodes[2 * node] = int(grown.targets[start])
+            continue
+        pure = _average(grown, start, end, weight, room.sums)
         if leaves.regression and width == 1:
             room.nodes[2 * node] = as_word(room.sums[0])
         else:
-            for c in range(width):
+            for c in steps(0, width, 1):
                 room.table[n_table * width + c] = room.sums[c]
             room.nodes[2 * node] = width + n_table
             n_table += 1
         if leaves.regression and not pure:
             room.impure[n_impure] = node
-            loss = _loss(grown, targets, start, end, room.sums, leaves.poisson)
+            loss = _loss(grown, start, end, room.sums, leaves.poisson)
             room.impurity[n_impure] = loss / (weight * width)
             n_impure += 1
     return n_table * width, n_impure
 
 
 @inline
-def _average(grown: Grown, targets: Targets, start: int, end: int, weight: float, out: Any) -> bool:
+def _average(grown: Grown, start: int, end: int, weight: float, out: Any) -> bool:
     """Write the leaf's mean targets or shares of classes, and tell whether its rows agree."""
-    if targets.labelled:
-        for c in range(targets.width):
+    if grown.labelled:
+        for c in steps(0, grown.width, 1):
             out[c] = 0
-        for j in range(start, end):
-            out[targets.labels[grown.rows[j]]] += grown.weight[grown.rows[j]] / np.float64(weight)
+        for j in steps(start, end, 1):
+            out[int(grown.targets[j])] += grown.weight[j] / np.float64(weight)
         return False
     pure = True
-    for c in range(targets.width):
-        first, excess = np.float64(targets.values[grown.rows[start] * targets.width + c]), 0.0
-        for j in range(start + 1, end):
-            difference = targets.values[grown.rows[j] * targets.width + c] - first
-            excess += grown.weight[grown.rows[j]] * difference
+    for c in steps(0, grown.width, 1):
+        first, excess = np.float64(grown.targets[c * grown.stride + start]), 0.0
+        for j in steps(start + 1, end, 1):
+            difference = grown.targets[c * grown.stride + j] - first
+            excess += grown.weight[j] * difference
             pure &= difference == 0
         out[c] = first + excess / weight
     return pure
 
 
 @inline
-def _loss(grown: Grown, targets: Targets, start: int, end: int, means: Any, poisson: bool) -> float:
+def _loss(grown: Grown, start: int, end: int, means: Any, poisson: bool) -> float:
     loss = 0.0
-    for j in range(start, end):
-        for c in range(targets.width):
-            value = np.float64(targets.values[grown.rows[j] * targets.width + c])
+    for j in steps(start, end, 1):
+        for c in steps(0, grown.width, 1):
+            value = np.float64(grown.targets[c * grown.stride + j])
             if not poisson:
-                loss += grown.weight[grown.rows[j]] * (value - means[c]) ** 2
+                loss += grown.weight[j] * (value - means[c]) ** 2
             elif value > 0:
-                loss += grown.weight[grown.rows[j]] * value * np.log(value / means[c])
+                loss += grown.weight[j] * value * np.log(value / means[c])
     return loss
 
 
 @kernel
 def _sample(
     grown: Grown,
-    targets: Targets,
     impure: Vector[np.int32],
     starts: Vector[np.int32],
     random: OutVector[np.uint64],
@@ -177,16 +185,16 @@ def _sample(
     """Draw each impure leaf's targets at even steps of weight from a random start."""
     for i in range(len(impure)):
         draft = np.int64(impure[i]) * DRAFT
-        rows = grown.rows[grown.drafts[draft + START] : grown.drafts[draft + END]]
+        start, end = grown.drafts[draft + START], grown.drafts[draft + END]
         weight = 0.0
-        for row in rows:
-            weight += np.float64(grown.weight[row])
+        for j in range(start, end):
+            weight += np.float64(grown.weight[j])
         step = weight / (starts[i + 1] - starts[i])
-        j, ahead = 0, random_bits(raw(random)) * 2.0**-32 * step
+        j, ahead = start, random_bits(raw(random)) * 2.0**-32 * step
         for sample in range(starts[i], starts[i + 1]):
-            while ahead >= grown.weight[rows[j]] and j < len(rows) - 1:
-                ahead -= np.float64(grown.weight[rows[j]])
+            while ahead >= grown.weight[j] and j < end - 1:
+                ahead -= np.float64(grown.weight[j])
                 j += 1
-            for c in range(targets.width):
-                samples[sample * targets.width + c] = targets.values[rows[j] * targets.width + c]
+            for c in steps(0, grown.width, 1):
+                samples[sample * grown.width + c] = grown.targets[c * grown.stride + j]
             ahead += step

@@ -10,7 +10,7 @@ import numpy as np
 
 from windfirm.forest import dense
 from windfirm.forest.criteria import JITTER, gains
-from windfirm.forest.lanes import LANES, below, first, largest, splat, uniform, where
+from windfirm.forest.lanes import LANES, below, first, lane_of, largest, splat, uniform, where
 from windfirm.forest.pointers import random_bits, wide
 from windfirm.forest.state import (
     MISSING_LEFT,
@@ -47,7 +47,7 @@ def search(data: Sparse, rules: Rules, work: Work, node: Node, labelled: bool) -
             data.place[row], data.channel[j] = j, c
             by_rows += data.row_start[row + 1] - data.row_start[row]
 
-    best = Split(-1.0, 0.0, 0, 0.0, 0)
+    best = Split(-1.0, 0.0, 0, 0.0, 0, False)
     tried = varied = 0
     while tried < data.n_features and not varied:
         count = min(max(tried, rules.max_features), data.n_features - tried)
@@ -176,11 +176,7 @@ def _sweep(
     best: Split,
 ) -> tuple[int, Split]:
     """Queue the feature's cuts, one a lane, and judge the queue whenever it is full."""
-    drawn = 0.0
-    if rules.random:
-        share = random_bits(work.random) * 2.0**-32
-        drawn = np.float64(np.float32(run.low + share * (run.high - run.low)))
-        drawn = drawn if drawn < run.high else run.low
+    drawn = dense.anywhere(work, run.low, run.high) if rules.random else 0.0
     n_missing = run.end - run.gap
     for turn in range(4 if n_missing else 2):
         upwards, with_missing = turn % 2 == 0, turn >= 2
@@ -228,7 +224,7 @@ def midway(low: float, high: float) -> float:
 @inline
 def _add(data: Sparse, work: Work, node: Node, place: int, labelled: bool) -> None:
     if labelled:
-        data.running[data.channel[place]] += work.amounts[place]
+        data.running[data.channel[place]] += work.amounts[work.place[0] + place]
     for c in range(node.n_sums if labelled else 0, node.n_channels):
         data.running[c] += work.amounts[work.place[c] + place]
 
@@ -246,27 +242,32 @@ def _judge(
     lane = first(scores == splat(score))
     feature, threshold = int(data.queue[3 * lane]), data.queue[3 * lane + 1]
     missing = int(data.queue[3 * lane + 2])
-    return Split(np.float64(score), dense.lane_of(gain, lane), feature, threshold, missing)
+    return Split(
+        np.float64(score), np.float64(lane_of(gain, lane)), feature, threshold, missing, False
+    )
 
 
 @inline
-def partition(
+def fetch(
     data: Sparse, rules: Rules, work: Work, start: int, end: int, split: Split, draft: int
-) -> int:
-    """Write out the splitting feature for the node's rows, and part them as dense data."""
-    column_start, column_end = (
-        data.column_start[split.feature],
-        data.column_start[split.feature + 1],
-    )
+) -> None:
+    """Bring the splitting feature to `work.column`, through its column or the rows."""
+    entries = range(data.column_start[split.feature], data.column_start[split.feature + 1])
+    for j in range(end - start):
+        work.column[j], data.place[work.rows[start + j]] = 0, j
+    if len(entries) < 32 * (end - start):
+        for entry in entries:
+            row = data.entry_row[entry]
+            if work.rows[start + min(data.place[row], end - start - 1)] == row:
+                work.column[data.place[row]] = data.entry_value[entry]
+        return
     for j in range(start, end):
-        data.column[work.rows[j]] = 0
-    if column_end - column_start < 32 * (end - start):
-        for entry in range(column_start, column_end):
-            data.column[data.entry_row[entry]] = data.entry_value[entry]
-    else:
-        for j in range(start, end):
-            row = work.rows[j]
-            for i in range(data.row_start[row], data.row_start[row + 1]):
-                if data.row_feature[i] == split.feature:
-                    data.column[row] = data.entry_value[data.row_entry[i]]
-    return dense.part_rows(data.column, 1, 0, work, start, end, split, draft)
+        for i in range(data.row_start[work.rows[j]], data.row_start[work.rows[j] + 1]):
+            if data.row_feature[i] == split.feature:
+                work.column[j - start] = data.entry_value[data.row_entry[i]]
+
+
+@inline
+def split_pair(data: Sparse, rules: Rules, work: Work, start: int, draft: int) -> tuple[int, bool]:
+    """Leave two rows to `search`: a random feature is rarely stored in either."""
+    return -1, False

@@ -14,6 +14,12 @@ DRAFT = 4
 CHILD, DEPTH, START, END = range(DRAFT)
 QUESTION, BELOW, ABOVE = DEPTH, START, END
 
+# The columns of `Work.amounts` that travel with the rows; a class or each output follows the weight.
+ROW, WEIGHT, TARGET = range(3)
+
+MADE, STACKED = range(2)
+
+AHEAD = 32  # rows are prefetched from so far on
 TILE = 1 << 19
 WIDEST_BATCH = 16 * LANES
 BUCKET_BATCH = 2 * LANES
@@ -73,7 +79,6 @@ class Sparse(NamedTuple):
     drawn: OutVector[np.int32]  # by feature: whether it is a candidate
     place: OutVector[np.int32]  # by row: its place in the node, if it is there
     channel: OutVector[np.int32]  # by place: its class's channel
-    column: OutVector[np.float32]  # by row: the splitting feature
     running: OutVector[np.float64]  # by channel
     queue: OutVector[np.float64]  # by lane: the feature, threshold and missing side of a cut
 
@@ -90,7 +95,7 @@ class Node(NamedTuple):
     n_sums: int
     n_channels: int
     weight: float
-    spread: float  # the widest range of a target, which is 0 in a pure node
+    spread: float  # how far a target lies from the first row's, which is 0 in a pure node
 
 
 class Split(NamedTuple):
@@ -101,6 +106,7 @@ class Split(NamedTuple):
     feature: int
     threshold: float
     missing: int
+    at_hand: bool  # `Work.column` holds the feature's values in the node
 
 
 MISSING_RIGHT, MISSING_LEFT, NONE_MISSING = range(3)
@@ -116,10 +122,13 @@ class Work(NamedTuple):
     waiting: OutVector[np.float64]  # best-first growth: a tournament, then a split for each node
     importances: OutVector[np.float64]
     features: OutVector[np.int32]  # a permutation, from which candidates are drawn
-    weight: OutVector[np.float32]  # by row number
-    rows: OutVector[np.int32]  # grouped by node, then by class
-    spill: OutVector[np.int32]
-    amounts: OutVector[np.float32]  # what each of the node's rows adds to each channel
+    # `amounts` has columns `stride` apart. The first `n_carried` are kept in order of node, then
+    # of class. As many more hold what rows add to channels, and rows on their way to the right.
+    stride: int
+    n_carried: int
+    amounts: OutVector[np.float32]
+    rows: OutVector[np.int32]  # the first column, as integers
+    column: OutVector[np.float32]  # the splitting feature, in the node's rows
     # By channel: its stretch of the node's rows and its place in `amounts`; its total; and its
     # mean, as it is in `amounts` and before centring.
     first: OutVector[np.int64]
@@ -130,6 +139,7 @@ class Work(NamedTuple):
     mean: OutVector[np.float32]
     # By lane: the candidates' values, their range, and whether some are missing.
     tile: OutVector[np.float32]
+    counting: OutVector[np.int32]  # 0, 1, 2...
     buckets: OutVector[np.int32]
     low: OutVector[np.float32]
     high: OutVector[np.float32]
@@ -147,7 +157,8 @@ def _aligned(size: int, dtype: type) -> np.ndarray:
 def allocate(n_rows: int, n_features: int, targets: Targets, rules: Rules) -> Work:
     """Make the scratch memory for trees on up to `n_rows` rows. Unused pages cost nothing."""
     channels = targets.width + 2
-    columns = 2 if targets.labelled else channels
+    n_carried, stride = TARGET + (1 if targets.labelled else targets.width), n_rows + AHEAD + LANES
+    amounts = np.empty(2 * n_carried * stride, np.float32)
     groups = WIDEST_BATCH // LANES
     cuts = max(groups * (FEW_ROWS + 4), 4 * (MOST_BUCKETS + 1)) if not rules.random else 2 * groups
     return Work(
@@ -155,20 +166,22 @@ def allocate(n_rows: int, n_features: int, targets: Targets, rules: Rules) -> Wo
         progress=np.empty(2, np.int64),
         drafts=np.empty(2 * n_rows * DRAFT, np.int32),
         stack=np.empty(n_rows + 1, np.int32),
-        waiting=np.empty(2 * rules.max_leaves * (2 + len(Split._fields))),
+        waiting=np.empty(2 * rules.max_leaves * 6),
         importances=np.empty(n_features),
         features=np.empty(n_features + LANES, np.int32),
-        weight=np.empty(n_rows, np.float32),
-        rows=np.empty(n_rows + 2 * LANES, np.int32),
-        spill=np.empty(n_rows + 1, np.int32),
-        amounts=np.empty(columns * (n_rows + LANES), np.float32),
+        stride=stride,
+        n_carried=n_carried,
+        amounts=amounts,
+        rows=amounts[:stride].view(np.int32),
+        column=np.empty(stride, np.float32),
         first=np.empty(channels, np.int64),
         last=np.empty(channels, np.int64),
         place=np.empty(channels, np.int64),
         total=np.empty(channels),
         centre=np.empty(channels, np.float32),
         mean=np.empty(channels, np.float32),
-        tile=_aligned(min(TILE, (n_rows + 4) * WIDEST_BATCH), np.float32),
+        tile=_aligned(min(TILE, n_rows * WIDEST_BATCH) + LANES * LANES, np.float32),
+        counting=np.arange(LANES, dtype=np.int32),
         buckets=_aligned(64 * LANES, np.int32),
         low=_aligned(WIDEST_BATCH, np.float32),
         high=_aligned(WIDEST_BATCH, np.float32),

@@ -1,6 +1,6 @@
 """Copy the candidate features of a node's rows into a tile, one feature a lane."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,85 +11,117 @@ from windfirm.forest.lanes import (
     lesser,
     load,
     load_where,
+    pick,
     splat,
     store,
     where,
 )
+from windfirm.forest.loops import steps
 from windfirm.forest.pointers import prefetch
-from windfirm.forest.state import Dense, Work
+from windfirm.forest.state import AHEAD, Dense, Work
 from windfirm.jit import inline
 
-AHEAD = 12
+# A node with more values than this is not expected in the cache.
+CACHED = 1 << 16
 
 
 class Batch(NamedTuple):
-    """The candidates `work.features[first:first + count]`, in `groups` vectors of lanes."""
+    """The candidates `work.features[first:first + used]`, in groups that fill `width` lanes.
+
+    The tile holds `height` rows of the first group, then of the second, and so on.
+    """
 
     first: int
     adjacent: bool  # they are adjacent columns
-    count: int  # type: ignore[assignment]
-    groups: int
+    used: int
+    width: int
+    height: int
 
 
 @inline
-def fill(data: Dense, work: Work, batch: Batch, start: int, size: int, cold: bool) -> None:
-    """Fill the tile from `work.rows[start:start + size]`. `cold` rows are not in the cache."""
-    width = batch.groups * LANES
-    whole = width - LANES
-    tail = below(batch.count - whole)
-    reach = batch.count if batch.adjacent else min(data.n_features, 4 * width)
-    lead = batch.first if batch.adjacent else 0
-    for j in range(size):
-        if cold:
+def fill(
+    data: Dense, work: Work, batch: Batch, start: int, size: int, measure: bool, fresh: bool
+) -> None:
+    """Fill the tile from `work.rows[start:start + size]`.
+
+    With `measure`, note each lane's range and gaps, with those of earlier tiles unless `fresh`.
+    """
+    # Groups take turns on a few rows, which stay in the cache.
+    block = size if batch.width == LANES else AHEAD
+    for top in steps(0, size, block):
+        bottom = min(top + block, size)
+        for k in steps(0, batch.width, LANES):
+            low, high, gaps = _copy(data, work, batch, k, start, top, bottom)
+            if data.has_levels:
+                low, high = _place_levels(data, work, batch, k, top, bottom)
+            if not measure:
+                continue
+            if top or not fresh:
+                low, high = lesser(low, load(work.low, k)), greater(high, load(work.high, k))
+                gaps = greater(gaps, load(work.gaps, k))
+            # An empty range puts a lane out of the contest.
+            used = below(batch.used - k)
+            store(work.low, k, where(used, low, splat(np.inf)))
+            store(work.high, k, where(used, high, splat(-np.inf)))
+            store(work.gaps, k, where(used, gaps, splat(0)))
+
+
+@inline
+def _copy(
+    data: Dense, work: Work, batch: Batch, k: int, start: int, top: int, bottom: int
+) -> tuple[Any, Any, Any]:
+    low, high, gaps = splat(np.inf), splat(-np.inf), splat(0)
+    lead, used, target = batch.first + k, batch.used - k, k * batch.height
+    if batch.adjacent:
+        chosen = below(used)
+        for j in steps(top, bottom, 1):
             coming = work.rows[start + j + AHEAD] * data.n_features + lead
-            for k in range(0, reach + LANES - 1, LANES):
-                prefetch(data.values, coming + k)
-        source, target = work.rows[start + j] * data.n_features + lead, j * width
-        if batch.adjacent:
-            for k in range(0, whole, LANES):
-                store(work.tile, target + k, load(data.values, source + k))
-            store(work.tile, target + whole, load_where(data.values, source + whole, tail))
-        else:
-            for k in range(0, batch.count, 4):
-                at = batch.first + k
-                a = data.values[source + work.features[at]]
-                b = data.values[source + work.features[at + 1]]
-                c = data.values[source + work.features[at + 2]]
-                d = data.values[source + work.features[at + 3]]
-                at = target + k
-                work.tile[at], work.tile[at + 1], work.tile[at + 2], work.tile[at + 3] = a, b, c, d
-    if data.has_levels:
-        for k in range(batch.count):
-            first_level = data.first_level[work.features[batch.first + k]]
-            if first_level >= 0:
-                for j in range(size):
-                    at = j * width + k
-                    work.tile[at] = position(data, first_level, work.tile[at])
+            prefetch(data.values, coming)
+            prefetch(data.values, coming + min(used, LANES) - 1)
+            values = load_where(data.values, work.rows[start + j] * data.n_features + lead, chosen)
+            store(work.tile, target + j * LANES, values)
+            low, high, gaps = _widen(low, high, gaps, values)
+        return low, high, gaps
+    # Whole rows are prefetched where candidates lie in most of their cache lines.
+    cold = (
+        k == 0 and batch.height * data.n_features > CACHED and data.n_features < LANES * batch.used
+    )
+    for j in steps(top, bottom, 1):
+        if cold:
+            coming = work.rows[start + j + AHEAD] * data.n_features
+            for at in steps(coming, coming + data.n_features, LANES):
+                prefetch(data.values, at)
+            prefetch(data.values, coming + data.n_features - 1)
+        source = work.rows[start + j] * data.n_features
+        values = pick(data.values, source, 1, work.features, lead, used)
+        store(work.tile, target + j * LANES, values)
+        low, high, gaps = _widen(low, high, gaps, values)
+    return low, high, gaps
+
+
+@inline
+def _widen(low: Any, high: Any, gaps: Any, values: Any) -> tuple[Any, Any, Any]:
+    return lesser(low, values), greater(high, values), where(values != values, splat(1), gaps)
+
+
+@inline
+def _place_levels(
+    data: Dense, work: Work, batch: Batch, k: int, top: int, bottom: int
+) -> tuple[Any, Any]:
+    """Replace a group's codes by their positions, and return the new ranges."""
+    start, stop = k * batch.height + top * LANES, k * batch.height + bottom * LANES
+    for lane in steps(0, min(LANES, batch.used - k), 1):
+        first_level = data.first_level[work.features[batch.first + k + lane]]
+        if first_level >= 0:
+            for at in steps(start + lane, stop, LANES):
+                work.tile[at] = position(data, first_level, work.tile[at])
+    low, high = splat(np.inf), splat(-np.inf)
+    for at in steps(start, stop, LANES):
+        low, high = lesser(low, load(work.tile, at)), greater(high, load(work.tile, at))
+    return low, high
 
 
 @inline
 def position(data: Dense, first_level: int, code: np.float32) -> np.float32:
     """Return the place of a category in this tree's order; a missing one stays missing."""
     return np.float32(data.positions[first_level + int(code)]) if code == code else code
-
-
-@inline
-def measure(data: Dense, work: Work, batch: Batch, size: int, fresh: bool) -> None:
-    """Widen each lane's range to the values in the tile, and note missing ones."""
-    width = batch.groups * LANES
-    for k in range(0, width, LANES):
-        low, high, gaps = splat(np.inf), splat(-np.inf), splat(0)
-        if not fresh:
-            low, high, gaps = load(work.low, k), load(work.high, k), load(work.gaps, k)
-        for j in range(size):
-            values = load(work.tile, j * width + k)
-            low, high = lesser(low, values), greater(high, values)
-        if data.has_missing:
-            for j in range(size):
-                values = load(work.tile, j * width + k)
-                gaps = where(values != values, splat(1), gaps)
-        # An empty range puts a lane out of the contest.
-        used = below(batch.count - k)
-        store(work.low, k, where(used, low, splat(np.inf)))
-        store(work.high, k, where(used, high, splat(-np.inf)))
-        store(work.gaps, k, where(used, gaps, splat(0)))
