@@ -165,6 +165,7 @@ def test_show_describes_and_draws(run, model, words, pictures):
     assert all(imread(path).std() > 0.01 for path in result["plots"])
 
 
+@pytest.mark.slow
 def test_check_describes_this_machine(run):
     (machine,) = run("check --json").json["workers"]
     assert machine["versions"]["windfirm"] == wf.__version__

@@ -140,8 +140,7 @@ class Bagging(MetaEstimatorMixin, Estimator):
             if self.oob_score:
                 mean = out_of_bag(pieces, recipe, seeds, fitted._members(), self.n_jobs)
                 fitted._score_out_of_bag(mean, recipe.y, recipe.weight, queries, _known(mean))
-        vars(self).clear()
-        vars(self).update(vars(fitted))
+        self.__dict__ = fitted.__dict__
         return self
 
     def _starting_point(self, y: Any) -> Self:

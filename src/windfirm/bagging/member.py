@@ -99,7 +99,8 @@ def _fit(seed: int, X: Any, held: NDArray[np.int64] | None, recipe: Recipe) -> M
 
 def _fit_arguments(estimator: Any, draw: Draw, recipe: Recipe) -> tuple[Any, dict[str, Any]]:
     """Choose the rows to pass: repeated rows become weights, and repeated queries stay."""
-    rows, counts, arguments = draw.rows, None, {}
+    rows, counts = draw.rows, None
+    arguments: dict[str, Any] = {}
     weighs = has_fit_parameter(estimator, "sample_weight")
     if draw.query_sizes is not None and (name := query_parameter(estimator)):
         ids = np.repeat(np.arange(len(draw.query_sizes)), draw.query_sizes)

@@ -16,7 +16,7 @@ def indexable(X: Any) -> Any:
     if sparse.issparse(X):
         return X.tocsr()
     if isinstance(X, np.ma.MaskedArray):
-        return X.astype(np.float64).filled(np.nan)
+        return np.ma.filled(X.astype(np.float64), np.nan)
     # As a NumPy string, every text would be as long as the longest.
     texts = isinstance(X, list | tuple) and X and isinstance(X[0], str)
     X = np.asarray(X, dtype=object if texts else None)

@@ -5,11 +5,10 @@ import time
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
 import windfirm as wf
 from windfirm.cli.messages import print_result, say
-from windfirm.runtime import describe_cluster, open_executor, run_on_workers
+from windfirm.precompile import compile_kernels
+from windfirm.runtime import describe_cluster, run_on_workers
 
 _PACKAGES = ("windfirm", "numpy", "numba", "scikit-learn", "distributed")
 
@@ -25,7 +24,7 @@ def run_check(cluster: str | None, workers: int, as_json: bool) -> None:
         resources = {"threads": joblib.cpu_count(), "memory": psutil.virtual_memory().total}
         found = [{"address": "this machine", **resources, "versions": here}]
         say("Compiling the kernels")
-        found[0]["compile_seconds"] = compile_kernels()
+        found[0]["compile_seconds"] = _compile()
     else:
         with wf.connect(cluster) as client:
             if len(client.nthreads()) < workers:
@@ -34,7 +33,7 @@ def run_check(cluster: str | None, workers: int, as_json: bool) -> None:
             found = describe_cluster(client)
             unfit = [w["address"] for w in found if w["versions"]["windfirm"] != here["windfirm"]]
             say("Not compiling the kernels" if unfit else "Compiling the kernels")
-            seconds = {} if unfit else run_on_workers(client, compile_kernels)
+            seconds = {} if unfit else run_on_workers(client, _compile)
             for worker in found:
                 worker["compile_seconds"] = seconds.get(worker["address"])
     lines = [line for worker in found for line in _describe(worker, here)]
@@ -43,34 +42,10 @@ def run_check(cluster: str | None, workers: int, as_json: bool) -> None:
         raise RuntimeError(f"install windfirm {here['windfirm']} on {', '.join(unfit)}")
 
 
-def compile_kernels() -> float:
-    """Run every method on a little data, which fills the kernel cache; give the seconds."""
+def _compile() -> float:
     started = time.perf_counter()
-    with open_executor(local=True) as executor:
-        executor.map(_exercise, [np.float64])
+    compile_kernels()
     return time.perf_counter() - started
-
-
-def _exercise(dtype: Any) -> None:
-    rng = np.random.default_rng(0)
-    X = rng.random((300, 12)).astype(dtype)
-    y = X[:, 0] * X[:, 1] + rng.random(len(X))
-    few = {"n_estimators": 2}
-    for model in (
-        wf.TheilSenRegressor(max_subpopulation=100, refine=True),
-        wf.EarthRegressor(max_degree=2, max_terms=5),
-        wf.RandomForestRegressor(**few),
-        wf.ExtraTreesRegressor(**few),
-    ):
-        model.fit(X, y).predict(X)
-    for classifier in (
-        wf.EarthClassifier(max_terms=5),
-        wf.RandomForestClassifier(**few),
-        wf.ExtraTreesClassifier(**few),
-    ):
-        classifier.fit(X, y > 1).predict(X)
-    wf.TheilSenRegressor().fit(X[:, :1], y)
-    wf.repeated_median_line(y)
 
 
 def _describe(worker: dict[str, Any], here: dict[str, str]) -> list[str]:

@@ -51,15 +51,11 @@ class Saved:
         target = target or self.training.get("target") or ("label" if ranking else None)
         if target is None:
             raise ValueError("this model was saved from Python, so pass --target")
-        group = group or self.training.get("group")
         if ranking and "qid" in file.source.names:
             group = group or "qid"
-        roles = Roles(target, weight or self.training.get("weight"), group)
-        for role in ("weight", "group"):
-            given, name = {"weight": weight, "group": None}[role], getattr(roles, role)
-            if name and not given and name == self.training.get(role) and not file.has(name):
-                say(f"Scoring without the {role} column {name!r}, which this file lacks")
-                roles = roles._replace(**{role: None})
+        roles = Roles(
+            target, weight or self._role(file, "weight"), group or self._role(file, "group")
+        )
         text = np.asarray(getattr(self.model, "classes_", 0)).dtype.kind in "OU"
         file.readings.setdefault(target, Reading("category" if text else "number"))
         if roles.weight:
@@ -89,6 +85,14 @@ class Saved:
         for name, count in unseen.items():
             file.notes[f"rows whose level of {name!r} the model has not seen"] += count
         say(*file.report())
+
+    def _role(self, file: TableFile, role: str) -> str | None:
+        """Name the column that had this role at the fit, if this file has it."""
+        name: str | None = self.training.get(role)
+        if name and not file.has(name):
+            say(f"Scoring without the {role} column {name!r}, which this file lacks")
+            return None
+        return name
 
     def _by_position(self, file: TableFile, others: list[str]) -> list[str]:
         """A model fitted on an array has no names: its features are the remaining columns."""

@@ -65,7 +65,8 @@ def ndcg(
     queries = queries.astype(np.min_scalar_type(queries.max()))
 
     reached = _discounted_gain(gains, ranked_by, queries, k)
-    ideal = _discounted_gain(gains, gains, queries, k)
+    grades = np.minimum(gains, 255).astype(np.uint8)
+    ideal = _discounted_gain(gains, grades if (grades == gains).all() else gains, queries, k)
     relevant = ideal > 0
     total = np.minimum(reached[relevant] / ideal[relevant], 1.0).sum()
     if not isinstance(empty, str):
@@ -119,7 +120,7 @@ def _discounted_gain(
     gains: NDArray[np.float64], scores: NDArray[Any], queries: NDArray[Any], k: int | None
 ) -> NDArray[np.float64]:
     """Compute each query's DCG; a run of tied rows earns its mean gain at each position."""
-    order = np.argsort(scores)[::-1]
+    order = np.argsort(scores, kind="stable" if scores.itemsize == 1 else None)[::-1]
     order = order[np.argsort(queries[order], kind="stable")]
     queries, scores = queries[order], scores[order]
     new_query = np.r_[True, queries[1:] != queries[:-1]]

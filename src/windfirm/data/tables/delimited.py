@@ -2,7 +2,8 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import fsspec
@@ -11,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from windfirm.data.tables.cells import blank, may_contain
+from windfirm.data.tables.cells import GAP_MARKS, blank, every, may_contain
 from windfirm.data.tables.header import MAX_LINE_BYTES, find_header
+from windfirm.data.tables.numbers import plain_type
 from windfirm.data.tables.options import Options
 
 _TOTAL = r"^\s*(grand total|totals?|sum|summe|gesamt|average|mean):?\s*$"
@@ -39,14 +41,27 @@ class DelimitedFile:
         self._ragged: Any = None
         self._spaces: list[None] = []
 
-    def read(self, columns: list[str] | None) -> Any:
-        """Read the whole file; without ``columns``, all that hold data."""
-        (table,) = self._tables(whole=True)
+    def read(self, columns: list[str] | None, text: Collection[str]) -> Any:
+        """Read the whole file; without ``columns``, all that hold data.
+
+        Columns that start as plain numbers, unless named in ``text``, come parsed, which
+        saves a copy. If one turns out otherwise, everything comes as text.
+        """
+        plain = self.options.decimal != "," and not self.options.missing
+        wanted = set(columns or self.names) - set(text) if plain else set()
+        starts = zip(self.names, zip(*self.header.sample, strict=True), strict=False)
+        types = {name: plain_type(cells) for name, cells in starts if name in wanted}
+        with self._explained():
+            try:
+                table = self._read({name: kind for name, kind in types.items() if kind})
+            except pa.ArrowInvalid:
+                table = self._read({})
+        table = self._account(table)
         table = self._without_total(table)
         if columns is not None:
             return table.select(columns)
         for position, name in self.unnamed.items():
-            if blank(table[name]).null_count == len(table):
+            if every(_is_empty(table[name])):
                 table = table.drop_columns(name)
             elif position == 0:
                 self.notes["first column without a name, left out as row labels"] += 1
@@ -55,24 +70,26 @@ class DelimitedFile:
 
     def batches(self, columns: list[str]) -> Iterator[Any]:
         """Read the file a few megabytes at a time."""
-        return (table.select(columns) for table in self._tables(whole=False))
+        with self._explained(), self._open() as file:
+            for batch in csv.open_csv(file, *self._settings({}, threads=False)):
+                yield self._account(pa.Table.from_batches([batch])).select(columns)
 
     def _open(self) -> Any:
         return fsspec.open(self.path, compression="infer", expand=False)
 
-    def _tables(self, whole: bool) -> Iterator[Any]:
+    def _read(self, types: dict[str, Any]) -> Any:
+        self._spaces.clear()
+        with self._open() as file:
+            return csv.read_csv(file, *self._settings(types, threads=True))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with self._open() as file:
-                if whole:
-                    yield self._account(csv.read_csv(file, *self._settings(threads=True)))
-                    return
-                with csv.open_csv(file, *self._settings(threads=False)) as reader:
-                    for batch in reader:
-                        yield self._account(pa.Table.from_batches([batch]))
+            yield
         except (pa.ArrowInvalid, UnicodeError) as error:
             raise self._explain(error) from None
 
-    def _settings(self, threads: bool) -> tuple[Any, Any, Any]:
+    def _settings(self, types: dict[str, Any], threads: bool) -> tuple[Any, Any, Any]:
         reading = csv.ReadOptions(
             use_threads=threads,
             block_size=MAX_LINE_BYTES,
@@ -87,9 +104,9 @@ class DelimitedFile:
             invalid_row_handler=self._on_ragged_row,
         )
         converting = csv.ConvertOptions(
-            column_types=dict.fromkeys(self.names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
+            column_types=dict.fromkeys(self.names, pa.string()) | types,
+            null_values=["", *GAP_MARKS] if types else [""],
+            strings_can_be_null=not types,
         )
         return reading, parsing, converting
 
@@ -106,10 +123,10 @@ class DelimitedFile:
         empty = pa.array([], pa.int64())
         for position, column in enumerate(table.columns):
             if position == 0:
-                empty = pc.indices_nonzero(blank(column).is_null())
+                empty = pc.indices_nonzero(_is_empty(column))
             elif len(empty):
-                empty = empty.filter(blank(column.take(empty)).is_null().combine_chunks())
-            if may_contain(column, b"\n\r"):
+                empty = empty.filter(_is_empty(column.take(empty)).combine_chunks())
+            if column.type == pa.string() and may_contain(column, b"\n\r"):
                 self.notes[
                     f"cells of column {self.names[position]!r} that span lines "
                     "(if they should not, a quote is left open and hides rows)"
@@ -127,7 +144,7 @@ class DelimitedFile:
 
     def _without_total(self, table: Any) -> Any:
         first = table.column(0)
-        label = first[-1].as_py() if len(table) > 1 else None
+        label = first[-1].as_py() if len(table) > 1 and first.type == pa.string() else None
         is_total = label and pc.match_substring_regex(label, _TOTAL, ignore_case=True).as_py()
         if not is_total or pc.index(first, label).as_py() < len(table) - 1:
             return table
@@ -160,3 +177,7 @@ class DelimitedFile:
             f"{self.options.spell('encoding', 'cp1252')} or "
             f"{self.options.spell('encoding', 'utf-16')}"
         )
+
+
+def _is_empty(column: Any) -> Any:
+    return (blank(column) if column.type == pa.string() else column).is_null()

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any, Protocol
 
@@ -20,13 +20,13 @@ _SVMLIGHT = re.compile(
 
 
 class Source(Protocol):
-    """An open file. Where it is not ``typed``, every column is text still to be parsed."""
+    """An open file. Where it is not ``typed``, its text is still to be parsed."""
 
     typed: bool
     delimiter: str
     names: list[str]
 
-    def read(self, columns: list[str] | None) -> Any: ...
+    def read(self, columns: list[str] | None, text: Collection[str]) -> Any: ...
 
     def batches(self, columns: list[str]) -> Iterator[Any]: ...
 
@@ -70,7 +70,7 @@ class ArrowFiles:
             raise ValueError(f"{path} holds no Parquet files")
         self.names = [n for n in self.dataset.schema.names if not n.startswith("__index_level_")]
 
-    def read(self, columns: list[str] | None) -> Any:
+    def read(self, columns: list[str] | None, text: Collection[str]) -> Any:
         """Read every row."""
         settings = {"schema": self.dataset.schema, "columns": columns or self.names}
         return pa.concat_tables(file.to_table(**settings) for file in self._files())
@@ -108,7 +108,7 @@ class RankingFile:
         # Any feature may be asked for: one that the file lacks is 0.
         self.names = ["label", "qid"] if has_queries else ["label"]
 
-    def read(self, columns: list[str] | None) -> Any:
+    def read(self, columns: list[str] | None, text: Collection[str]) -> Any:
         """Read every row; without ``columns``, every feature up to the highest."""
         blocks = list(read_lines(self.path))
         if columns is None:

@@ -25,6 +25,7 @@ class Header(NamedTuple):
     delimiter: str
     title: int
     data: int
+    sample: list[list[str]]
 
 
 class _Row(NamedTuple):
@@ -47,8 +48,10 @@ def find_header(file: IO[str], path: str, options: Options) -> Header:
     if len(row.cells) > MAX_COLUMNS:
         raise ValueError(f"{path} has {len(row.cells):,} columns; the limit is {MAX_COLUMNS:,}")
     title = skipped + row.start
+    sample = [each.cells for each in rows[index + 1 :] if len(each.cells) == len(row.cells)]
     if options.header is False:
-        return Header([f"column{i + 1}" for i in range(len(row.cells))], delimiter, title, title)
+        names = [f"column{i + 1}" for i in range(len(row.cells))]
+        return Header(names, delimiter, title, title, sample)
 
     if options.header is None and _is_data(row, rows[index + 1 : index + 2]):
         raise ValueError(
@@ -64,11 +67,12 @@ def find_header(file: IO[str], path: str, options: Options) -> Header:
             f"line {title + 1} of {path} names two columns {repeated[0]!r}; rename one, or "
             f"pass {options.spell('skip', title + 1)} if the header is the next line"
         )
-    return Header(names, delimiter, title, skipped + row.end)
+    return Header(names, delimiter, title, skipped + row.end, sample)
 
 
 def _sample(file: IO[str], path: str, skip: int) -> list[str]:
-    lines, size = [], 0
+    lines: list[str] = []
+    size = 0
     for line in islice(iter(lambda: file.readline(MAX_LINE_BYTES), ""), skip, skip + SAMPLE_LINES):
         if len(line) == MAX_LINE_BYTES:
             raise ValueError(f"{path} has a line above the limit of {MAX_LINE_BYTES:,} bytes")

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windfirm.data.tables.cells import blank, find_column
+from windfirm.data.tables.cells import blank, find_column, tidy_name
 from windfirm.data.tables.columns import Cells, Reading, readings_of
 from windfirm.data.tables.formats import RankingFile, is_feature, open_source
 from windfirm.data.tables.options import Options
@@ -28,6 +28,7 @@ class TableFile:
         self.path, self.options = path, options
         self.notes: Counter[str] = Counter()
         self.source = open_source(path, options, self.notes)
+        self._names = set(self.source.names)
         self.readings = dict(known or {})
         self._text = {self.find(name) for name in options.text}
         # Columns whose notation this file has shown; later batches must keep to it.
@@ -35,21 +36,23 @@ class TableFile:
 
     def find(self, name: str) -> str:
         """Give the file's own spelling of a column's name."""
-        if isinstance(self.source, RankingFile) and is_feature(name):
+        if name in self._names or (isinstance(self.source, RankingFile) and is_feature(name)):
             return name
         return find_column(name, self.source.names, self.path)
 
     def has(self, name: str) -> bool:
         """Say whether :meth:`find` finds the column."""
-        return name.lower() in map(str.lower, self.source.names)
+        return name in self._names or tidy_name(name).lower() in map(str.lower, self._names)
 
     def read(self, columns: Sequence[str] | None = None, drop: Sequence[str] = ()) -> Any:
         """Read these columns, under these names, or all but ``drop``, as an Arrow table."""
         found = None if columns is None else [self.find(name) for name in columns]
-        raw = self.source.read(None if found is None else list(dict.fromkeys(found)))
+        dropped = {self.find(name) for name in drop}
+        known = [name for name, how in self.readings.items() if how.kind != "number"]
+        text = {*dropped, *self._text, *(self.find(name) for name in known if self.has(name))}
+        raw = self.source.read(None if found is None else list(dict.fromkeys(found)), text)
         if not len(raw):
             raise ValueError(f"{self.path} has no rows")
-        dropped = {self.find(name) for name in drop}
         names = raw.column_names if columns is None else columns
         pairs = zip(names, found or names, strict=True)
         cells = {name: raw[own] for name, own in pairs if own not in dropped}
@@ -113,9 +116,11 @@ class TableFile:
         known = self.readings.get(cells.name)
         if known is None and cells.name in self._text:
             known = Reading("category")
-        if not self.source.typed:
-            return readings_of(cells, self.options, known)
         values = cells.text
+        if not self.source.typed:
+            if values.type == pa.string():
+                return readings_of(cells, self.options, known)
+            return {Reading("number", "." if values.type == pa.float64() else ""): values}
         if pa.types.is_decimal(values.type) or pa.types.is_null(values.type):
             values = values.cast(pa.float64())
         kind = kind_of(cells.name, values.type)
