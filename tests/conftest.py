@@ -30,21 +30,14 @@ def shared():
 @pytest.fixture(scope="session")
 def _clients():
     """Gives the client of a cluster with so many one-thread processes, started once."""
-    from distributed import Client, LocalCluster
+    from distributed import Client
+    from real_clusters import start_cluster
 
     started = {}
 
     def client(n_workers):
         if n_workers not in started:
-            cluster = LocalCluster(
-                n_workers=n_workers,
-                threads_per_worker=1,
-                memory_limit="4GB",
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-            )
-            started[n_workers] = Client(cluster, set_as_default=False)
+            started[n_workers] = Client(start_cluster(n_workers), set_as_default=False)
         return started[n_workers]
 
     yield client

@@ -1,5 +1,6 @@
 """Clusters that a test may break, on loopback."""
 
+import multiprocessing.forkserver
 import os
 import signal
 import time
@@ -8,24 +9,42 @@ from contextlib import contextmanager, suppress
 import dask
 from distributed import Client, LocalCluster
 
+SETTINGS = {
+    # Workers that fork from a process with the libraries loaded start in a tenth of the time.
+    "distributed.worker.multiprocessing-method": "forkserver",
+    # Dask keeps trying a dead worker's port for this long.
+    "distributed.comm.timeouts.connect": "10s",
+    # After this long, the cluster closes the nanny of a worker that is away just then.
+    "distributed.deploy.lost-worker-timeout": "1h",
+}
+PRELOADED = [
+    "distributed",
+    "dask.dataframe",
+    "dask.bag",
+    "numba",
+    "sklearn.base",
+    "sklearn.metrics",
+]
 
-@contextmanager
-def own_cluster(n_workers, **options):
-    settings = {
-        # Dask keeps trying a dead worker's port for this long.
-        "distributed.comm.timeouts.connect": "5s",
-        # After this long, the cluster closes the nanny of a worker that is away just then.
-        "distributed.deploy.lost-worker-timeout": "1h",
-    }
-    with (
-        dask.config.set(settings),
-        LocalCluster(
+
+def start_cluster(n_workers, **options):
+    multiprocessing.set_forkserver_preload(PRELOADED)
+    multiprocessing.forkserver.ensure_running()
+    with dask.config.set(SETTINGS):
+        return LocalCluster(
             n_workers=n_workers,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             **{"threads_per_worker": 1, "memory_limit": "4GB", "silence_logs": 50} | options,
-        ) as cluster,
+        )
+
+
+@contextmanager
+def own_cluster(n_workers, **options):
+    with (
+        dask.config.set(SETTINGS),
+        start_cluster(n_workers, **options) as cluster,
         Client(cluster) as client,
     ):
         yield client

@@ -1,7 +1,8 @@
 """One estimator of each method, and data on which each takes many tasks."""
 
+import hashlib
+
 import dask
-import joblib
 import numpy as np
 
 import windfirm as wf
@@ -22,8 +23,18 @@ def estimators():
 
 
 def fitted_state(model):
-    """Everything that a fit has set, as a hash that is equal only for the same model."""
-    return joblib.hash({name: value for name, value in vars(model).items() if name.endswith("_")})
+    """A hash of the bits of each attribute that a fit has set."""
+    return {name: _bits(value) for name, value in vars(model).items() if name.endswith("_")}
+
+
+def _bits(value):
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        value = value.dtype.str, value.shape, value.tobytes()
+    elif isinstance(value, dict):
+        value = _bits(sorted(value.items()))
+    elif isinstance(value, list | tuple | np.ndarray):
+        value = [_bits(item) for item in value]
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def local_states(X, y, models):

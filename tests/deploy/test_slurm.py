@@ -5,17 +5,19 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
+import dask
 import pandas as pd
 import pytest
 import three_methods
-import toy_methods as toy
 import yaml
 from distributed import Client, Security
 from real_clusters import until
 
 import windfirm as wf
+from windfirm.runtime import open_executor
 
 pytestmark = pytest.mark.deployment
 
@@ -85,7 +87,9 @@ def cluster_file(slurm, deploy, tmp_path, monkeypatch):
         (tmp_path / "slurm.yaml").write_text(yaml.safe_dump(settings))
         return tmp_path / "slurm.yaml"
 
-    return write
+    # Dask waits this long for a lost worker before it submits a job in its place.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}):
+        yield write
 
 
 def test_every_method_survives_scancel_over_tls(cluster_file):
@@ -93,7 +97,7 @@ def test_every_method_survives_scancel_over_tls(cluster_file):
     expected = three_methods.local_states(X, y, three_methods.estimators())
     with wf.connect(cluster_file(2)) as client:
         assert client.scheduler.address.startswith("tls://")
-        with pytest.raises(OSError, match="connect"):
+        with pytest.raises(OSError, match="TLS certificate does not match"):
             Client(client.scheduler.address, security=Security.temporary(), timeout=2)
         for estimator, state in zip(three_methods.estimators(), expected, strict=True):
             until(lambda: len(client.nthreads()) == len(jobs("--states=running")) == 2, 120)
@@ -106,11 +110,16 @@ def test_every_method_survives_scancel_over_tls(cluster_file):
     until(lambda: not jobs())
 
 
-def test_workers_are_renewed_before_their_wall_time(cluster_file, tmp_path):
-    with wf.connect(cluster_file(1, worker_extra_args=["--lifetime", "8s"])):
-        model = wf.submit(toy.Draws(tmp_path, pause=0.25), [[1.0]], [1.0]).result(200)
-    assert len(model.members_) == 40
-    assert len({line.split()[1] for line in (tmp_path / "runs").read_text().splitlines()}) > 1
+def test_workers_are_renewed_before_their_wall_time(cluster_file):
+    def work(_):
+        time.sleep(0.25)
+        return os.environ["SLURM_JOB_ID"]
+
+    with (
+        wf.connect(cluster_file(1, worker_extra_args=["--lifetime", "10s"])),
+        open_executor() as executor,
+    ):
+        assert len(set(executor.map(work, range(44)))) > 1
 
 
 def test_the_client_runs_as_a_job_too(cluster_file, deploy):

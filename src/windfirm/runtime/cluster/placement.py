@@ -138,7 +138,7 @@ class Placement:
             addresses = found.get(ref.future.key) if ref.present else None
             holders[ref] = sorted(
                 addresses or filter(None, [ref.home]), key=lambda a: a != ref.home
-            )  # noqa: B023
+            )
         return holders
 
     def audit(self) -> None:
