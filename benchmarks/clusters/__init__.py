@@ -1,0 +1,1 @@
+"""What a cluster costs and gains: `python -m benchmarks.clusters.NAME`."""
