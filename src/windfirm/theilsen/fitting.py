@@ -8,10 +8,10 @@ from windfirm.data import Block, Dataset
 from windfirm.median.lanes import Floats
 from windfirm.median.search import Median
 from windfirm.median.weighted import median
-from windfirm.theilsen import refining
 from windfirm.theilsen.columns import INTERCEPT, NUMBER, Terms, find_residuals
 from windfirm.theilsen.design import Design, build_design, count_rows, in_chunks, list_terms
-from windfirm.theilsen.outliers import find_outliers
+from windfirm.theilsen.outliers import LIMIT, robust_scale, rounding_error
+from windfirm.theilsen.refining import refine, refine_if_better
 from windfirm.theilsen.slopes import median_slope, slope_through_origin
 from windfirm.theilsen.subsets import median_of_subsets, plan_subsets
 from windfirm.theilsen.wide import interpolate
@@ -50,9 +50,10 @@ class Result(NamedTuple):
 def fit_theil_sen(data: Dataset, settings: Settings, rng: np.random.Generator) -> Result:
     everything = list_terms(data.schema, settings.fit_intercept)
     _check_subset_size(settings.n_subsamples, count_rows(data))
+    refined = False
     if wide := interpolate(data, everything):
         terms, plane = wide
-        votes, refined = Votes(Median(plane, 0, True), count_rows(data), 1), False
+        votes = Votes(Median(plane, 0, True), count_rows(data), 1)
         residual = _find_all_residuals(data, terms, plane)
     else:
         design = build_design(data, everything, rng)
@@ -63,11 +64,16 @@ def fit_theil_sen(data: Dataset, settings: Settings, rng: np.random.Generator) -
         if settings.fit_intercept:
             plane[0] = median(residual, data.weight)
             residual -= plane[0]
-        better = _refine(data, design, plane, settings.refine, rng)
-        if refined := better is not None:
-            plane, residual = better, _find_all_residuals(data, terms, better)
-    least = refining.rounding_error(terms, plane)
-    scale, outliers = find_outliers(residual, data.weight, len(plane), least)
+        better = None
+        if settings.refine and 0 < len(plane) < count_rows(data):
+            better = (refine if settings.refine is True else refine_if_better)(
+                data, design, plane, rng
+            )
+        if better is not None:
+            refined, plane, residual = True, better, _find_all_residuals(data, terms, better)
+    sizes = np.abs(residual, out=residual)
+    scale = robust_scale(sizes, data.weight, len(plane))
+    outliers = sizes > max(LIMIT * scale, rounding_error(terms, plane))
     coef, intercept = _in_data_units(plane, terms, everything)
     return Result(coef, intercept, votes, refined, scale * terms.scale[-1], outliers)
 
@@ -121,19 +127,6 @@ def _slope_of_column(spec: tuple[Any, Floats, Any], terms: Terms) -> tuple[float
         x, y, weight = x[weight > 0], y[weight > 0], weight[weight > 0]
         weight = None if weight.min() == weight.max() else weight
     return (median_slope if terms.feature[0] == INTERCEPT else slope_through_origin)(x, y, weight)
-
-
-def _refine(
-    data: Dataset, design: Design, classical: Floats, refine: bool | str, rng: np.random.Generator
-) -> Floats | None:
-    """Return the refined plane, or None where the classical one stays."""
-    if not refine or not 0 < len(classical) < count_rows(data):
-        return None
-    fit = refining.refine_on_sample(design, classical, rng)
-    fit = refining.refine_on_all_rows(data, design, fit)
-    if refine == "auto" and not refining.explains_clearly_better(data, design, fit, classical):
-        return None
-    return fit.plane
 
 
 def _find_all_residuals(data: Dataset, terms: Terms, plane: Floats) -> Floats:

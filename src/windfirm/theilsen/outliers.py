@@ -1,39 +1,43 @@
-"""A robust scale of the residuals, and the rows that lie beyond it."""
+"""A robust scale of the residuals, and the limit beyond which a row is an outlier."""
 
 import math
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
 from windfirm.median.lanes import Floats
 from windfirm.median.weighted import ROUNDING, accumulate
+from windfirm.theilsen.columns import Terms
+from windfirm.theilsen.design import EPSILON
 
 LIMIT = 3.0
 # The median size of a standard normal variable that lies within LIMIT.
 NORMAL_MEDIAN = NormalDist().inv_cdf(0.25 + NormalDist().cdf(LIMIT) / 2)
 
 
-def find_outliers(
-    residual: Floats, weight: Floats | None, n_terms: int, least: float
-) -> tuple[float, Any]:
-    """Return the scale of the rows within LIMIT scales, and mark the rest.
-
-    Overwrites `residual`. Residuals up to `least` are rounding error, and never outliers.
-    """
-    sizes = np.abs(residual, out=residual)
+def robust_scale(sizes: Floats, weight: Floats | None, n_terms: int) -> float:
+    """Estimate the standard deviation from the median of those sizes within LIMIT of them."""
     n_rows = len(sizes) if weight is None else np.count_nonzero(weight)
     ordered, mass = (np.sort(sizes), None) if weight is None else accumulate(sizes, weight)
     # Fitting shrinks residuals, by as much as n_terms rows' worth.
     factor = math.sqrt(n_rows / max(n_rows - n_terms, 1)) / NORMAL_MEDIAN
     kept = len(sizes)
+    # Trimming further could end on the few rows that a plane happens to pass through.
+    fewest = (kept + 1) // 2 if mass is None else int(mass.searchsorted(mass[-1] / 2)) + 1
     while True:
-        if mass is None:
-            middle = [(kept - 1) // 2, kept // 2]
-        else:
-            middle = np.searchsorted(mass, mass[kept - 1] * (0.5 + np.array([-1, 1]) * ROUNDING))  # type: ignore[assignment]
-        scale = factor * float(ordered[middle].mean())
-        limit = max(LIMIT * scale, least)
-        before, kept = kept, int(np.searchsorted(ordered, limit, side="right"))
+        low, high = (kept - 1) // 2, kept // 2
+        if mass is not None:
+            low, high = mass.searchsorted(
+                mass[kept - 1] * np.array([0.5 - ROUNDING, 0.5 + ROUNDING])
+            )
+        scale = factor * float(ordered[low] + ordered[high]) / 2
+        before, kept = kept, int(ordered.searchsorted(LIMIT * scale, side="right"))
+        kept = max(kept, fewest)
         if kept >= before:
-            return scale, sizes > limit
+            return scale
+
+
+def rounding_error(terms: Terms, plane: Floats) -> float:
+    """The residual, in the design's units, that rounding of the data alone can cause."""
+    sizes = 1 + np.abs(terms.centre) / terms.scale
+    return float(1e-12 + 16 * EPSILON * (sizes[-1] + (sizes[:-1] * np.abs(plane)).sum()))

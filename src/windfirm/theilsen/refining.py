@@ -1,55 +1,155 @@
 """Continue from the classical fit to one that withstands more outliers, and choose between them."""
 
 import functools
-from statistics import NormalDist
+import math
 
 import numpy as np
 
 from windfirm.data import Block, Dataset
 from windfirm.median.lanes import Floats
-from windfirm.theilsen.bisquare import Fit, Sums, add_up, measure, settle
-from windfirm.theilsen.columns import Terms
-from windfirm.theilsen.design import EPSILON, Design, count_rows, in_chunks
-from windfirm.theilsen.starts import find_starts, kept_share
+from windfirm.theilsen.bisquare import (
+    NORMAL_SQUARE,
+    Fit,
+    Sums,
+    add_up,
+    improve,
+    measure,
+    settle,
+    weigh,
+)
+from windfirm.theilsen.columns import INTERCEPT, Terms, find_residuals, weighted_gram
+from windfirm.theilsen.design import Design, count_rows, in_chunks
+from windfirm.theilsen.levels import Level, find_levels, recentre_levels
+from windfirm.theilsen.outliers import LIMIT, robust_scale, rounding_error
+from windfirm.theilsen.starts import find_starts
+
+# An exact line gives way only if it has this many rows, and this many times the refined scale.
+LINE_ROWS = 30
+LINE_RATIO = 2.5
 
 
-def rounding_error(terms: Terms, plane: Floats) -> float:
-    """The residual, in the design's units, that rounding of the data alone can cause."""
-    sizes = 1 + np.abs(terms.centre) / terms.scale
-    return float(1e-12 + 16 * EPSILON * (sizes * np.abs(np.append(plane, 1.0))).sum())
+def refine(data: Dataset, design: Design, classical: Floats, rng: np.random.Generator) -> Floats:
+    """Return the refined plane."""
+    return _settle_on_all_rows(data, design, _refine_on_sample(design, classical, rng)).plane
 
 
-def refine_on_sample(design: Design, classical: Floats, rng: np.random.Generator) -> Fit:
-    """Settle each of the best starts, and keep the one with the least loss at a common scale."""
+def refine_if_better(
+    data: Dataset, design: Design, classical: Floats, rng: np.random.Generator
+) -> Floats | None:
+    """Return the refined plane if it explains the bulk of the rows clearly better.
+
+    The gain is the fall in a bounded sum of squared residuals, in scales. On clean normal data
+    it is about a fifth of the number of terms, and five times that with skewed columns.
+    """
+    n_terms, n_sampled = len(classical), design.columns.shape[1]
+    is_line = np.count_nonzero(design.terms.feature != INTERCEPT) <= 1
+    if is_line and n_sampled < LINE_ROWS:
+        return None
+    fit = _refine_on_sample(design, classical, rng)
+    if is_line:
+        broken = _scale_on_sample(design, classical) > LINE_RATIO * fit.scale
+        return _settle_on_all_rows(data, design, fit).plane if broken else None
+
+    rival = Fit(classical, fit.scale)
+    if _shows_outliers(design, fit):
+        fit = _settle_on_all_rows(data, design, fit)
+        sums = [_sum_all_rows(data, design, each) for each in (rival, fit)]
+        gain = _gain(sums, data.weight, data.n_rows)
+        return fit.plane if gain > 1.5 * n_terms + 4 else None
+    # Without outliers nothing can have broken down, so only a plain difference counts.
+    sums = [measure(design.columns, design.weight, each) for each in (rival, fit)]
+    plain = _gain(sums, design.weight, n_sampled) > max(5 * n_terms + 10, n_sampled / 5)
+    return _settle_on_all_rows(data, design, fit).plane if plain else None
+
+
+def _refine_on_sample(design: Design, classical: Floats, rng: np.random.Generator) -> Fit:
+    """Reweight from each of the best starts, and keep the least loss at a common scale."""
     columns, weight = design.columns, design.weight
     n_rows, n_terms = columns.shape[1], len(classical)
-    planes, limits = find_starts(columns, weight, classical, rng)
-    least = rounding_error(design.terms, planes[0])
-    normal_limit = NormalDist().inv_cdf(min(0.99, (1 + kept_share(n_rows, n_terms)) / 2))
-    # A trimmed fit hugs its rows, the more so the fewer it has for each term.
-    scales = limits / normal_limit * (1 + INFLATE * n_terms / n_rows)
     sum_rows = functools.partial(measure, columns, weight)
+    levels = find_levels(design)
     fits = [
-        settle(Fit(plane, max(scale, least)), sum_rows, n_rows, least, 1e-2)
-        for plane, scale in zip(planes, scales, strict=True)
+        _approach(design, levels, plane) for plane in find_starts(columns, weight, classical, rng)
     ]
     common = min(fit.scale for fit in fits)
-    best = min(fits, key=lambda fit: sum_rows(Fit(fit.plane, common)).loss)
-    return settle(best, sum_rows, n_rows, least, 1e-8 if design.complete else 1e-3)
+    losses = np.array([sum_rows(Fit(fit.plane, common)).loss for fit in fits])
+    best = fits[np.argmax(losses <= losses.min() * (1 + 1e-6))]
+    # With few rows for each term, some half of them lies close to a plane by chance alone.
+    # The constant is such that this misleads in under 1% of simulated clean data sets.
+    chance = 100 * ((n_terms + 2) / (n_rows - n_terms)) ** 3
+    if chance > 0.1:
+        plain = _reweight_gently(design, classical if chance > 5 else best.plane)
+        best = plain if plain.scale < (1 + chance) * best.scale else best
+    tol = _tolerance(design, best, 1e-9 if design.complete else 1e-3)
+    return settle(recentre_levels(design, levels, best), sum_rows, tol)
 
 
-INFLATE = 4
+def _approach(design: Design, levels: list[Level], plane: Floats) -> Fit:
+    """Alternate between scale and plane, but not so long that near outliers can widen the scale."""
+    sum_rows = functools.partial(measure, design.columns, design.weight)
+    for _ in range(2):
+        fit = recentre_levels(design, levels, Fit(plane, _scale_on_sample(design, plane)))
+        plane = settle(fit, sum_rows, 1e-2, most_steps=3).plane
+    return Fit(plane, _scale_on_sample(design, plane))
 
 
-def refine_on_all_rows(data: Dataset, design: Design, fit: Fit) -> Fit:
+def _reweight_gently(design: Design, plane: Floats) -> Fit:
+    """Reweight with a weighted mean square for a scale, which no close half can shrink."""
+    n_terms, n_rows = len(plane), design.columns.shape[1]
+    fit = Fit(plane, 2 * _scale_on_sample(design, plane))
+    for _ in range(8):
+        residual = find_residuals(design.columns, fit.plane[None])[0]
+        roots, mass, _ = weigh(residual, design.weight, fit.scale)
+        gram = weighted_gram(design.columns, residual, roots)
+        freedom = max(np.square(roots).sum() - n_terms * mass / n_rows, mass / n_rows)
+        scale = math.sqrt(gram[n_terms, n_terms] / freedom / NORMAL_SQUARE)
+        fit = Fit(improve(fit.plane, gram), max(scale, rounding_error(design.terms, plane)))
+    return fit
+
+
+def _scale_on_sample(design: Design, plane: Floats) -> float:
+    sizes = np.abs(find_residuals(design.columns, plane[None])[0])
+    # A robust fit passes close to a row for each term, and hugs the others too.
+    weight, n_terms = design.weight, len(plane)
+    hugged = min(n_terms, len(sizes) // 6)
+    others = np.argpartition(sizes, hugged)[hugged:]
+    scale = robust_scale(
+        sizes[others], None if weight is None else weight[others], n_terms - hugged
+    )
+    scale *= 1 + (n_terms + 4) / len(sizes)
+    return max(scale, rounding_error(design.terms, plane))
+
+
+def _shows_outliers(design: Design, fit: Fit) -> bool:
+    """Whether clearly more rows lie beyond the limit than the 0.3% of normal errors."""
+    far = np.abs(find_residuals(design.columns, fit.plane[None])[0]) > LIMIT * fit.scale
+    share = np.average(far, weights=design.weight)
+    return share > 0.004 + 3 * math.sqrt(0.003 / _effective_rows(design.weight, len(far)))
+
+
+def _gain(sums: list[Sums], weight: Floats | None, n_rows: int) -> float:
+    before, after = sums
+    return (before.loss - after.loss) / after.mass * _effective_rows(weight, n_rows)
+
+
+def _effective_rows(weight: Floats | None, n_rows: int) -> float:
+    """Kish's number of equally weighted rows that would be as precise."""
+    return n_rows if weight is None else 1 / np.square(weight / weight.sum()).sum()
+
+
+def _tolerance(design: Design, fit: Fit, wanted: float) -> float:
+    return max(wanted, rounding_error(design.terms, fit.plane) / fit.scale)
+
+
+def _settle_on_all_rows(data: Dataset, design: Design, fit: Fit) -> Fit:
+    """Reweight until a step is a small part of the standard error."""
     if design.complete:
         return fit
-    least = rounding_error(design.terms, fit.plane)
-    sum_rows = functools.partial(sum_all_rows, data, design)
-    return settle(fit, sum_rows, count_rows(data), least, 0.01 / count_rows(data) ** 0.5)
+    tol = _tolerance(design, fit, 0.05 / math.sqrt(count_rows(data)))
+    return settle(fit, functools.partial(_sum_all_rows, data, design), tol)
 
 
-def sum_all_rows(data: Dataset, design: Design, fit: Fit) -> Sums:
+def _sum_all_rows(data: Dataset, design: Design, fit: Fit) -> Sums:
     if design.complete:
         return measure(design.columns, design.weight, fit)
     return add_up(data.executor.sweep(_measure_block, data.row_blocks(), design.terms, fit))
@@ -57,11 +157,3 @@ def sum_all_rows(data: Dataset, design: Design, fit: Fit) -> Sums:
 
 def _measure_block(block: Block, terms: Terms, fit: Fit) -> Sums:
     return add_up([measure(columns, rows.weight, fit) for rows, columns in in_chunks(block, terms)])
-
-
-def explains_clearly_better(data: Dataset, design: Design, refined: Fit, classical: Floats) -> bool:
-    own = sum_all_rows(data, design, refined)
-    other = sum_all_rows(data, design, Fit(classical, refined.scale))
-    global LAST
-    LAST = (other.loss - own.loss, own, other)
-    return other.loss - own.loss > 3 * len(classical) + 5

@@ -1,8 +1,8 @@
 """Find planes that fit half of a sample closely, whatever the other half does.
 
 Concentration steps (Rousseeuw and Van Driessen) improve several first guesses: the classical fit,
-the best random subsets, and least-absolute-deviation fits that discount far rows. The last still
-work where hardly any subset is free of outliers.
+the best random subsets, and regression quantiles that discount far rows. The last still work
+where hardly any subset is free of outliers.
 """
 
 import numpy as np
@@ -22,37 +22,35 @@ TINY = 1e-12
 
 def find_starts(
     columns: Floats, weight: Floats | None, classical: Floats, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """Return the best few planes, and the residual size up to which each one keeps rows."""
+) -> Floats:
+    """Return the few planes with the least trimmed sums of squares."""
     size = np.square(columns[:-1]).sum(axis=0)
     typical = max(float(median(size, weight)), 1.0)
     central = np.square(typical / np.maximum(size, typical))
     guesses = [
         classical,
-        _least_absolute(columns, weight, np.ones(len(size))),
-        _least_absolute(columns, weight, central),
-        _least_absolute(columns, weight, np.square(central)),
+        *(_fit_quantile(columns, weight, central, quantile) for quantile in (0.2, 0.5, 0.8)),
+        _fit_quantile(columns, weight, np.square(central), 0.5),
         *_best_subsets(columns, weight, rng),
     ]
     planes = np.array(guesses)
-    for steps, survivors in ((2, FINALISTS), (6, FINALISTS)):
+    for steps in (2, 4):
         for _ in range(steps):
             planes = _concentrate(columns, weight, planes)
-        limits, losses = _trim(find_residuals(columns, planes), weight, planes.shape[1])
-        best = np.argsort(losses, kind="stable")[:survivors]
-        planes, limits = planes[best], limits[best]
-    return planes, limits
+        _, losses = _trim(find_residuals(columns, planes), weight, planes.shape[1])
+        planes = planes[np.argsort(losses, kind="stable")[:FINALISTS]]
+    return planes
 
 
-def kept_share(n_rows: int, n_terms: int) -> float:
-    """The share of rows with which least trimmed squares withstands the most outliers."""
-    return min(1.0, (n_rows + n_terms + 1) // 2 / n_rows)
+def _kept_share(n_rows: int, n_terms: int) -> float:
+    """Rousseeuw's share, but under 60% wherever that leaves two rows for each term."""
+    return min((n_rows + n_terms + 1) // 2, max(int(0.58 * n_rows), 2 * n_terms), n_rows) / n_rows
 
 
 def _trim(residuals: Floats, weight: Floats | None, n_terms: int) -> tuple[Floats, Floats]:
     """Return each plane's largest kept residual, and its sum of kept squares."""
     sizes = np.minimum(np.abs(residuals), 1e150)
-    share = kept_share(sizes.shape[1], n_terms)
+    share = _kept_share(sizes.shape[1], n_terms)
     if weight is None:
         count = round(share * sizes.shape[1])
         sizes.partition(count - 1)
@@ -73,14 +71,15 @@ def _concentrate(columns: Floats, weight: Floats | None, planes: Floats) -> Floa
     return np.array([improve(*pair) for pair in zip(planes, grams, strict=True)])
 
 
-def _least_absolute(columns: Floats, weight: Floats | None, trust: Floats) -> Floats:
-    """Approach the plane of least absolute deviations by reweighting."""
+def _fit_quantile(columns: Floats, weight: Floats | None, trust: Floats, quantile: float) -> Floats:
+    """Approach a regression quantile by reweighting."""
     trust = trust if weight is None else trust * weight
     plane = np.zeros(len(columns) - 1)
     for _ in range(8):
         residual = find_residuals(columns, plane[None])[0]
         sizes = np.abs(residual)
-        roots = np.sqrt(trust / np.maximum(sizes, 0.2 * median(sizes) + 1e-6))
+        side = np.where(residual > TINY, quantile, 1 - quantile)
+        roots = np.sqrt(side * trust / np.maximum(sizes, 0.2 * median(sizes) + 1e-6))
         plane = improve(plane, weighted_gram(columns, residual, roots))
     return plane
 

@@ -184,7 +184,7 @@ def _unrank(rank: int, n_rows: int, size: int) -> Any:
     for i in range(size, 0, -1):
         if not rank:
             break
-        n_rows = bisect.bisect_right(range(n_rows), rank, key=lambda row: math.comb(row, i)) - 1  # noqa: B023
+        n_rows = bisect.bisect_right(range(n_rows), rank, key=lambda row: math.comb(row, i)) - 1
         subset[i - 1] = n_rows
         rank -= math.comb(n_rows, i)
     return subset
