@@ -50,12 +50,14 @@ def peak_growth(work):
 
 
 def main(pattern=""):
-    test = friedman(0, FEATURES, dtype=np.float64)
+    test = friedman(0, FEATURES, test=20_000, dtype=np.float64)
     with tempfile.TemporaryDirectory() as folder:
         for number in range(FILES):
             write_part(folder, number)
         print(f"data {DATA_BYTES / 1e6:,.0f} MB, worker limit {DATA_BYTES / 2e6:,.0f} MB")
         for estimator in (each for each in ESTIMATORS if pattern in type(each).__name__):
+            # Loads the libraries, which are no part of the growth.
+            estimator.fit(pd.DataFrame(test["X_test"]), test["y_test"])
             with wf.connect(
                 n_workers=6, threads_per_worker=1, memory_limit=DATA_BYTES // 2
             ) as client:

@@ -13,9 +13,6 @@ from windfirm.data.schema import Schema, merge
 from windfirm.data.targets import to_array
 from windfirm.runtime import Executor, Ref, partitions
 
-# Turning rows into columns makes a second copy on the way, so it is done this much at a time.
-_TRANSPOSE_SHARE = 0.25
-
 
 class Survey(NamedTuple):
     """What one partition holds."""
@@ -31,7 +28,8 @@ class PartitionedDataset(Dataset):
     def __init__(
         self, executor: Executor, pieces: list[Ref[Any]], needs: Needs, schema: Schema | None
     ) -> None:
-        found = executor.sweep(_survey, pieces, needs, schema)
+        # A task for each piece, so that a worker may spill the others.
+        found = executor.map(_survey, pieces, needs, schema)
         surveys = [survey for survey in found if survey]
         if not surveys:
             raise ValueError("X has no rows")
@@ -47,10 +45,8 @@ class PartitionedDataset(Dataset):
         executor, blocks = self.executor, self.row_blocks()
         runs = executor.neighbours(blocks)
         gathered: list[Ref[Any]] = []
-        widest = max(map(len, groups), default=1) * self.n_rows * self.dtype.itemsize
-        at_once = int(
-            min(len(groups), max(1, len(runs) * executor.room() * _TRANSPOSE_SHARE / widest))
-        )
+        # In waves, because the strips are a second copy on the way.
+        at_once = executor.width
         for first in range(0, len(groups), at_once):
             wave = groups[first : first + at_once]
             strips = [
@@ -99,7 +95,7 @@ class PartitionedDataset(Dataset):
 
 def gather_column(executor: Executor, pieces: list[Ref[Any]]) -> NDArray[Any]:
     """Bring a lazy target or weight to the client."""
-    arrays = executor.sweep(to_array, pieces)
+    arrays = executor.map(to_array, pieces)
     executor.release(*pieces)
     return np.concatenate([array for array in arrays if len(array)] or arrays)
 

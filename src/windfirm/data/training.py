@@ -23,13 +23,14 @@ def open_dataset(
     pieces = {}
     if lazy := {name: value for name, value in given.items() if is_lazy(value)}:
         pieces = dict(zip(lazy, adopt_together(executor, list(lazy.values())), strict=True))
+    # These first: as views, they keep whole partitions of a frame in memory.
+    given |= {name: gather_column(executor, pieces[name]) for name in lazy if name != "X"}
     data: Dataset
     if "X" in pieces:
-        data = PartitionedDataset(executor, pieces.pop("X"), needs, schema)
+        data = PartitionedDataset(executor, pieces["X"], needs, schema)
     else:
         X, schema = learn(X, needs, schema)
         data = HeldDataset(executor, schema, X)
-    given |= {name: gather_column(executor, refs) for name, refs in pieces.items()}
     if y is not None:
         data.y, data.classes = check_target(given["y"], data.n_rows, needs)
     data.weight = check_weight(given["weight"], data.n_rows)

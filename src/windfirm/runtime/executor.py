@@ -75,7 +75,7 @@ class Executor(ABC):
         """Bring a value to the client."""
 
     def neighbours(self, refs: Sequence[Ref[Any]]) -> list[list[int]]:
-        """Group the indices of `refs` by the worker that holds them."""
+        """Group the indices of `refs` such that one task can take a group where it lies."""
         return [list(range(len(refs)))]
 
     def wait(self, refs: Sequence[Ref[Any]]) -> None:

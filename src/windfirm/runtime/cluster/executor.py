@@ -23,6 +23,8 @@ from windfirm.runtime.watch import Watch
 # Enough partitions that the last ones end together, and that workers who come late find some.
 _PARTITIONS_A_THREAD = 12
 _FEWEST_PARTITIONS = 48
+# A task needs all its blocks in memory at once, while Dask can spill the others.
+_MOST_IN_TASK = 32
 # Dask pauses a worker at this share of its limit, and our libraries take some of that.
 _USABLE_MEMORY = 0.8
 _LIBRARY_BYTES = 300e6
@@ -82,13 +84,7 @@ class ClusterExecutor(Executor):
     def sweep(
         self, function: Callable[..., Result], refs: Sequence[Any], *arguments: Any
     ) -> list[Result]:
-        by_worker = self._by_worker(refs)
-        threads = self._roster.workers()
-        batches = [
-            (home, indices[start :: threads.get(home, 1)])
-            for home, indices in by_worker.items()
-            for start in range(min(threads.get(home, 1), len(indices)))
-        ]
+        batches = self._batches(refs, self._roster.workers())
         share = _share_once()
         calls = [
             pack(share, _each, [refs[i] for i in indices], function, arguments)
@@ -101,7 +97,7 @@ class ClusterExecutor(Executor):
         )
 
     def neighbours(self, refs: Sequence[Ref[Any]]) -> list[list[int]]:
-        return list(self._by_worker(refs).values())
+        return [indices for _, indices in self._batches(refs, {})]
 
     def on_each_worker(self, function: Callable[[], Result]) -> dict[str, Result]:
         """Return the result of `function` on each worker that is there now."""
@@ -194,6 +190,14 @@ class ClusterExecutor(Executor):
     ) -> Stepper:
         recipe = factory, parts, arguments
         return ClusterStepper(self._roster, self._placement, self._recovery, recipe)
+
+    def _batches(self, items: Sequence[Any], least: dict[str, int]) -> list[tuple[str, list[int]]]:
+        """Split each worker's items among tasks, of which `least` gives the number to reach."""
+        batches = []
+        for home, indices in self._by_worker(items).items():
+            count = max(min(least.get(home, 1), len(indices)), -(-len(indices) // _MOST_IN_TASK))
+            batches += [(home, indices[start::count]) for start in range(count)]
+        return batches
 
     def _by_worker(self, items: Sequence[Any]) -> dict[str, list[int]]:
         by_worker: dict[str, list[int]] = defaultdict(list)
