@@ -110,7 +110,7 @@ def py_earth(task, settings, data):
 
 
 def case(name, data, target, terms=41, task="fit", fast=False, peers="R", r="", long=False):
-    """Degree 2 and `terms` terms for everyone, or the defaults. R earth's fast mode is always on."""
+    """Degree 2 and `terms` terms for all, or the defaults. R earth's fast mode is always on."""
     settings = {"max_degree": 2, "max_terms": terms, "thresh": 0} if terms else {}
     if fast:
         settings["use_fast"] = True
@@ -137,7 +137,13 @@ CASES = [
     case("20,000 x 20, 10 outputs, fast", partial(friedman, 20_000, 20, 10), 15, fast=True),
     case("predict 1,000,000 rows", MILLION, 5, task="predict", peers="R py"),
     case("transform 1,000,000 rows", MILLION, 2, task="transform", peers="py"),
-    case("derivatives 1,000,000 rows", MILLION, 2, task="predict_deriv", peers="py"),
+    case(
+        "derivatives 100,000 rows",
+        partial(MILLION, n_test=100_000),
+        2,
+        task="predict_deriv",
+        peers="py",
+    ),
     case("100 x 10, defaults", partial(friedman, 100, 10), 2, terms=None, peers="R py"),
     case("500 x 5,000, 21 terms", partial(friedman, 500, 5_000, n_test=1_000), 2, 21),
     case("10,000 x 20, tied", partial(friedman, 10_000, change=tied), 2),

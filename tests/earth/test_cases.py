@@ -43,6 +43,14 @@ def test_new_units_give_the_same_terms(x_scale, x_shift, y_scale, y_shift):
     np.testing.assert_allclose(back, plain.predict(X), atol=1e-4)
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_units_that_floats_cannot_square_are_refused(scale):
+    with pytest.raises(ValueError, match="y spans"):
+        EarthRegressor().fit(X, y * scale)
+    with pytest.raises(ValueError, match=r"a term in \['x3'\]"):
+        EarthRegressor().fit(X * scale, y)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("shape", ["uniform", "lognormal", "lognormal, dense end"])
 def test_kink_in_a_tail_is_found_within_20_rows(shape, sign):

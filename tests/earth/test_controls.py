@@ -90,6 +90,7 @@ def test_knots_keep_their_distances(settings, endspan, minspan):
         ({"thresh": 0.05, "use_fast": True, "fast_h": 5}, y, "by less than 0.05"),
         ({}, X[:, 0], "R² reached 0.999"),
         ({"linvars": range(10), "thresh": 0}, y, "no further term"),
+        ({"penalty": 20}, y, "GCV did not improve for 3 steps"),
         ({"penalty": 300}, y, "GRSq fell below -10"),
     ],
 )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_friedman1
 
 from windfirm import EarthRegressor
-from windfirm.earth import grid, shard
+from windfirm.earth import shard
 from windfirm.earth.fast import ParentQueue
 from windfirm.earth.shard import Findings
 
@@ -81,8 +81,7 @@ def test_knot_between_grid_points_is_the_best_allowed_value(sign):
     assert model.mse_ * 900 == pytest.approx(best, rel=1e-9)
 
 
-def test_knot_is_exact_when_one_refinement_is_not_enough(monkeypatch):
-    monkeypatch.setattr(grid, "MAX_BINS", 24)
+def test_knot_is_the_very_row_of_a_clean_kink():
     x = np.random.default_rng(0).random(40_000)
     kink = np.sort(x)[12_345]
     model = EarthRegressor(minspan=1, max_terms=3).fit(x[:, None], abs(x - kink))

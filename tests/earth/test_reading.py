@@ -70,6 +70,12 @@ def test_derivatives_match_finite_differences(smooth):
     np.testing.assert_allclose(chosen, model.predict_deriv(points)[:, [3, 0]], atol=1e-3)
 
 
+def test_the_slope_at_a_knot_is_the_one_to_its_right():
+    x = np.repeat(np.arange(11.0), 20)
+    model = EarthRegressor().fit(x[:, None], np.maximum(2 * x, 3 * x - 5))
+    np.testing.assert_allclose(model.predict_deriv([[4], [5], [6]]).ravel(), [2, 3, 3])
+
+
 @pytest.mark.parametrize("allow_linear", [True, False])
 def test_smooth_models_have_no_jump_in_slope_and_are_refitted(allow_linear):
     line = np.tile(0.5, (20_001, 6))

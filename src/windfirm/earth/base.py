@@ -12,7 +12,8 @@ from windfirm.data import Dataset
 from windfirm.earth import report, state
 from windfirm.earth.driver import Fold, Model, Problem
 from windfirm.earth.evaluation import combine
-from windfirm.earth.forward import FeatureShards, ForwardTrace
+from windfirm.earth.features import FeatureShards
+from windfirm.earth.forward import ForwardTrace
 from windfirm.earth.importance import importances
 from windfirm.earth.pruning import PruningTrace
 from windfirm.earth.rules import find_features, make_rules
@@ -28,6 +29,7 @@ PARAMETERS = """max_terms : int, default=None
         What GCV charges for a knot. None gives 2 if `max_degree` is 1, else 3.
     thresh : float, default=0.001
         The forward pass stops when a step would raise R² by less, or R² is this close to 1.
+        Where GCV prunes, it also stops after three steps without a better GCV. 0 turns all off.
     endspan : int, default=None
         The fewest rows of a parent on each side of a knot. None or -1 takes it from
         `endspan_alpha`, and widens it in interactions.
@@ -185,7 +187,7 @@ class Earth(TransformerMixin, Estimator):
         Returns
         -------
         ndarray of shape (n_rows, n_variables, n_outputs)
-            0 for a category or a missing value. A hinge has slope 0 at its knot.
+            0 for a category or a missing value. At a knot, the slope to its right.
         """
         X = self._features(X, new_gaps=False)
         features: Sequence[int] = range(self.n_features_in_)
@@ -211,7 +213,7 @@ class Earth(TransformerMixin, Estimator):
             *table,
             f"Kept {len(self.basis_)} of {len(self.forward_trace_.terms)} terms, on "
             f"{len(features_of(self.basis_))} of {self.n_features_in_} features.",
-            f"The forward pass stopped because {report.printable(self.forward_trace_.stop_reason)}.",
+            report.stop_sentence(self.forward_trace_),
             f"MSE {self.mse_:.6g}, GCV {self.gcv_:.6g}, R² {self.rsq_:.4f}, GRSq {self.grsq_:.4f}",
         ])  # fmt: skip
 

@@ -58,7 +58,7 @@ class Basis:
 
         n_tasks = 1 if self.n_rows <= TASK_ROWS else 2 * math.ceil(self.n_rows / TASK_ROWS / 2)
         edges = [self.n_rows * task // n_tasks for task in range(n_tasks + 1)]
-        self._tasks = [(edges[task], edges[task + 1], task) for task in range(n_tasks)]
+        self.tasks = [(edges[task], edges[task + 1], task) for task in range(n_tasks)]
 
     def load(self, feature: int, values: NDArray[Any]) -> None:
         """Keep a feature that terms will use, and note its least, typical and greatest value."""
@@ -68,7 +68,7 @@ class Basis:
         column[:] = values
         low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
         self.places[feature] = row, unit_scale(high - low)
-        self.extents[feature] = low, float(middle(column[column == column])), high
+        self.extents[feature] = low, max(low, float(middle(column))), high
 
     def register(self, term: Term) -> int:
         """Return the index under which kernels can evaluate `term`."""
@@ -79,7 +79,7 @@ class Basis:
         place = self.n_outputs + self.size
         self.vectors = with_room(self.vectors, place, self._limit)
         self.projections = with_room(self.projections, place, self._limit)
-        dots = np.zeros((len(self._tasks), place + 1))
+        dots = np.zeros((len(self.tasks), place + 1))
         step, triangle = np.zeros(place + 1), np.zeros(self.size + 1)
         triangle[-1] = 1.0
         arrays = self.table.factors, self.table.members, self.columns, self.vectors
@@ -90,14 +90,14 @@ class Basis:
 
         state = _AGAIN
         while state == _AGAIN:
-            spread(project, self._tasks)
+            spread(project, self.tasks) if len(self.tasks) > 1 else project(self.tasks[0])
             state = _settle(dots, index >= 0, step, triangle, self.projections[place])
             index = -1
         if state == _REJECTED:
             return None
         self.size += 1
         projection = self.projections[place].copy()
-        self.rss = max(0.0, self.rss - _sum_of_squares(projection))
+        self.rss = max(0.0, self.rss - math.hypot(*projection.tolist()) ** 2)
         scale = math.prod(self.places[factor.feature][1] for factor in term if factor.has_slope)
         return Column(term, triangle, projection, scale)
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from windfirm.earth.forward import EXACT_FIT, FeatureShards, ForwardTrace, Grown, forward_pass
+from windfirm.earth.features import FeatureShards
+from windfirm.earth.forward import EXACT_FIT, ForwardTrace, Grown, forward_pass
 from windfirm.earth.pruning import PruningTrace, in_units, prune
 from windfirm.earth.refit import Columns, beside_data, least_squares, predict_rows
 from windfirm.earth.rules import Rules

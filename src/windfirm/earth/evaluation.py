@@ -34,7 +34,7 @@ BLOCK_ROWS = 256
 TASK_PRODUCTS = 2**21
 
 
-@routine
+@routine(_nrt=False)
 def evaluate(
     factors: OutCube[np.float64],
     members: OutVector[np.bool_],
@@ -72,7 +72,7 @@ def evaluate(
                 out[i] *= 1.0 if inside == (sign > 0) else 0.0
         elif shape == HINGE_SLOPE:
             for i in range(size):
-                out[i] *= sign if (x[i] - knot) * sign > 0 else 0.0
+                out[i] *= sign if (x[i] >= knot if sign > 0 else x[i] < knot) else 0.0
         else:
             # Friedman's (1991) truncated cubic, with its interval mapped to [0, 1].
             origin = factor[LOW] if sign > 0 else factor[HIGH]

@@ -33,7 +33,7 @@ class ParentQueue:
             parent: rank + self._step - records[parent].searched
             for rank, parent in enumerate(by_gain)
         }
-        chosen = sorted(reversed(by_gain), key=lambda parent: -priority[parent])[: self._length]
+        chosen = sorted(by_gain, key=priority.__getitem__)[::-1][: self._length]
         self._narrowed = {
             parent
             for parent in chosen

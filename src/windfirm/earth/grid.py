@@ -3,8 +3,7 @@
 A row's code holds its bin in the high bits, and its place between two knots in the rest.
 """
 
-import functools
-import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +11,14 @@ from numpy.typing import NDArray
 
 from windfirm.earth.targets import unit_scale
 from windfirm.earth.terms import MISSING_LEVEL
-from windfirm.jit import OutVector, kernel
+from windfirm.jit import OutMatrix, OutVector, kernel, routine
 
-MAX_BINS = 4095
 WIDE = 256  # past this many features, a coarser grid keeps the search's memory down
+_NUMBER_SHIFT, _MOST_KNOTS = 23, 511  # missing numbers take the bin after the last knot's
+_LEVEL_SHIFT, _MOST_LEVELS = 16, 65_535
 _MANY_LEVELS = 64
 _RARE_ROWS = 5
-_TAIL_RATIO = 1.5
+_SORTED_CELLS = 2**22
 
 
 class Bins(NamedTuple):
@@ -26,47 +26,54 @@ class Bins(NamedTuple):
 
     size: int
     knots: NDArray[np.float64]  # empty for a category
-    level_bins: NDArray[np.intp]  # the bin of each level, from MISSING_LEVEL up
-    exact: bool  # whether every value is a knot
+    exact: bool = True  # whether every value is a knot
+    level_bins: NDArray[np.intp] = np.zeros(0, np.intp)  # from MISSING_LEVEL up
 
     @property
     def shift(self) -> int:
-        """The number of bits below the bin; missing numbers take one more bin."""
-        return 32 - max(8, self.size.bit_length())
+        """The number of a code's bits below the bin."""
+        return _LEVEL_SHIFT if len(self.level_bins) else _NUMBER_SHIFT
 
 
-_NO_KNOTS, _NO_LEVELS = np.zeros(0), np.zeros(0, np.intp)
+def bin_features(
+    X: NDArray[Any], rows: NDArray[np.intp] | None, categories: Sequence[bool], wide: bool
+) -> tuple[NDArray[np.uint32], list[Bins]]:
+    """Return the codes of the chosen rows, with a row for each feature, and the bins."""
+    codes = np.empty((X.shape[1], len(X if rows is None else rows)), np.uint32)
+    all_bins, step = [], max(1, _SORTED_CELLS // len(X))
+    limits = (127, 40) if wide else (_MOST_KNOTS, 96)
+    for start in range(0, len(codes), step):
+        columns = _transposed(X[:, start : start + step])
+        columns = columns if rows is None else columns.take(rows, axis=1)
+        ordered, sizes = np.sort(columns), np.empty((len(columns), 2), np.int64)
+        _bin_numbers(columns, ordered, *limits, sizes, codes[start : start + step])
+        for j, (n_knots, n_values) in enumerate(sizes.tolist()):
+            if categories[start + j]:
+                all_bins.append(_bin_levels(columns[j], codes[start + j]))
+            else:
+                all_bins.append(Bins(n_knots, ordered[j, :n_knots].copy(), n_knots == n_values))
+    return codes, all_bins
 
 
-def bin_numbers(x: NDArray[np.float64], wide: bool, codes: NDArray[np.uint32]) -> Bins:
-    """Bin at every distinct value, or at their quantiles and ever closer towards both ends."""
-    values = np.sort(x)
-    values = values[: _keep_distinct(values)]
-    exact = len(values) <= (127 if wide else 511)
-    knots = values.copy() if exact else values[_grid_ranks(len(values), 48 if wide else 192)]
-    return bin_at(x, knots, exact, codes)
+def _transposed(X: NDArray[Any]) -> NDArray[np.float64]:
+    """Copy in blocks of rows, so that a row-major X passes through the cache once."""
+    out = np.empty(X.shape[::-1])
+    for start in range(0, len(X), 4096):
+        out[:, start : start + 4096] = X[start : start + 4096].T
+    return out
 
 
-def bin_at(
-    x: NDArray[np.float64], knots: NDArray[np.float64], exact: bool, codes: NDArray[np.uint32]
-) -> Bins:
-    """Bin between `knots`, which rise from the least value of x to the greatest."""
-    bins = Bins(len(knots), knots, _NO_LEVELS, exact)
-    _encode(x, knots, bins.shift, codes)
-    return bins
-
-
-def bin_levels(x: NDArray[np.float64], codes: NDArray[np.uint32]) -> Bins:
+def _bin_levels(x: NDArray[np.float64], codes: NDArray[np.uint32]) -> Bins:
     """Give each level a bin; among many levels, those too rare to learn from share one."""
     places = np.where(x == x, x - MISSING_LEVEL, 0).astype(np.intp)
     counts = np.bincount(places)
     least = _RARE_ROWS if np.count_nonzero(counts) > _MANY_LEVELS else 1
-    if len(counts) >= MAX_BINS:
-        least = max(least, np.sort(counts)[-MAX_BINS] + 1)
+    if len(counts) >= _MOST_LEVELS:
+        least = max(least, np.sort(counts)[-_MOST_LEVELS] + 1)
     own = counts >= least
     n_own = int(np.count_nonzero(own))
     level_bins = np.where(own, np.cumsum(own) - 1, np.where(counts > 0, n_own, -1))
-    bins = Bins(int(level_bins.max()) + 1, _NO_KNOTS, level_bins, True)
+    bins = Bins(int(level_bins.max()) + 1, np.zeros(0), True, level_bins)
     codes[:] = (level_bins << bins.shift)[places]
     return bins
 
@@ -77,31 +84,40 @@ def scaled_knots(bins: Bins) -> NDArray[np.float64]:
     return knots * unit_scale(knots[-1] - knots[0]) if len(knots) else knots
 
 
-@functools.lru_cache(maxsize=64)
-def _grid_ranks(n_values: int, n_quantiles: int) -> NDArray[Any]:
-    reach = math.log(2 * n_values / n_quantiles, _TAIL_RATIO)
-    tail = _TAIL_RATIO ** np.linspace(0, reach, min(math.ceil(reach), n_quantiles // 6))
-    ranks = np.concatenate(
-        [np.linspace(0, n_values - 1, n_quantiles - 1), tail, n_values - 1 - tail]
-    )
-    return np.unique(ranks.round().astype(np.intp))
-
-
 @kernel
-def _keep_distinct(ordered: OutVector[np.float64]) -> int:
-    count = 0
-    for value in ordered:
-        if value == value and (count == 0 or value != ordered[count - 1]):
-            ordered[count] = value + 0.0  # the sort may put either zero first
-            count += 1
-    return count
-
-
-@kernel
-def _encode(
-    x: OutVector[np.float64], knots: OutVector[np.float64], shift: int, codes: OutVector[np.uint32]
+def _bin_numbers(
+    columns: OutMatrix[np.float64],
+    ordered: OutMatrix[np.float64],
+    most_exact: int,
+    n_quantiles: int,
+    sizes: OutMatrix[np.int64],
+    codes: OutMatrix[np.uint32],
 ) -> None:
-    n_knots, steps = len(knots), 1 << shift
+    """Move each feature's knots to the front of its sorted values, and encode its rows.
+
+    The knots are all distinct values, or their quantiles and ever closer towards both ends.
+    """
+    for j in range(len(columns)):
+        values, n_values = ordered[j], 0
+        for i in range(len(values)):
+            if values[i] == values[i] and (n_values == 0 or values[i] != values[n_values - 1]):
+                values[n_values] = values[i] + 0.0  # the sort may put either zero first
+                n_values += 1
+        stride = 1 if n_values <= most_exact else -(-n_values // n_quantiles)
+        n_knots = rank = 0
+        while rank < n_values:
+            values[n_knots] = values[rank]
+            n_knots += 1
+            rank += max(1, min(stride, rank // 2, (n_values - 1 - rank) // 3))
+        sizes[j, 0], sizes[j, 1] = n_knots, n_values
+        _encode(columns[j], values[:n_knots], codes[j])
+
+
+@routine(_nrt=False)
+def _encode(
+    x: OutVector[np.float64], knots: OutVector[np.float64], codes: OutVector[np.uint32]
+) -> None:
+    n_knots, steps = len(knots), 1 << _NUMBER_SHIFT
     for start in range(0, len(x), 256):
         values, found = x[start : start + 256], codes[start : start + 256]
         for i in range(len(values)):
@@ -121,4 +137,4 @@ def _encode(
                 along = (values[i] - knots[low]) / (knots[low + 1] - knots[low])
                 # A fraction of 0 is kept for the rows that equal the knot.
                 fraction = max(1, min(steps - 1, int(along * steps + 0.5)))
-            found[i] = (low << shift) | fraction
+            found[i] = (low << _NUMBER_SHIFT) | fraction

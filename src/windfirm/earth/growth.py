@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from windfirm.earth import grid
 from windfirm.earth.basis import Basis, Column
-from windfirm.earth.hinges import auto_minspan
+from windfirm.earth.candidate import Candidate
+from windfirm.earth.hinges import make_spans
+from windfirm.earth.refinement import refine
 from windfirm.earth.rules import Rules
 from windfirm.earth.search import LEAST_ROWS, LINEAR_ONLY
-from windfirm.earth.shard import Candidate, Findings, Shard
+from windfirm.earth.shard import Findings, Shard
 from windfirm.earth.targets import Targets
 from windfirm.earth.terms import Factor, Term, with_room
 from windfirm.runtime import Spread
@@ -45,7 +46,7 @@ class Growth:
         self._rules, self._targets = rules, targets
         self._basis = Basis(targets, rules.max_terms, rules.max_degree)
         self._total = 0.0
-        self._minspan = rules.minspan or auto_minspan(rules.minspan_odds, len(targets.y))
+        self._spans = make_spans(rules.minspan, rules.minspan_odds, len(targets.y))
         self._parents: list[Term] = []
         self._known: set[frozenset[Factor]] = set()
         self._described = np.zeros((16, LEAST_ROWS + 1), np.int64)
@@ -53,7 +54,7 @@ class Growth:
 
     def open(self, part: tuple[NDArray[Any], int]) -> Shard:
         """Bin a group of features."""
-        return Shard.open(*part, self._rules, self._targets)
+        return Shard(*part, self._rules, self._spans, self._targets)
 
     def advance(self, step: Step, spread: Spread) -> Outcome:
         """Add the winner's terms, or first the intercept, and choose what to search next."""
@@ -66,7 +67,10 @@ class Growth:
             if step.column is not None:
                 basis.load(winner.feature, self._targets.select(step.column))
                 extent = basis.extents[winner.feature]
-            terms, mirrors = self._terms_of(self._refine(winner))
+            term, _, endspan, _ = self._described[winner.parent].tolist()
+            room = self._rules.max_terms - basis.size
+            winner = refine(winner, basis, term, endspan, self._spans, room, spread)
+            terms, mirrors = self._terms_of(winner)
             # Far in the left tail, only the left hinge differs measurably from a line.
             columns = self._add(terms, mirrors, spread) or self._add(mirrors, [], spread)
             if not columns:
@@ -96,28 +100,6 @@ class Growth:
         for wanted, (_, only) in zip(self._wanted, queue, strict=True):
             if only >= 0:
                 wanted[:only] = wanted[only + 1 :] = False
-
-    def _refine(self, winner: Candidate) -> Candidate:
-        """Search again, with a knot at every value between the winner's neighbours on the grid."""
-        basis, feature = self._basis, winner.feature
-        while winner.between:
-            low, high = winner.between
-            x = basis.columns[basis.places[feature][0]]
-            near = np.unique(x[(x > low) & (x < high)])
-            stride = -(-len(near) // (grid.MAX_BINS - 4))
-            least, _, greatest = basis.extents[feature]
-            ends = sorted({least, low}), sorted({high, greatest})
-            knots = np.concatenate([ends[0], near[:: max(stride, 1)], ends[1]])
-            codes = np.empty((1, len(x)), np.uint32)
-            bins = grid.bin_at(x, knots, stride <= self._minspan, codes[0])
-            window = len(ends[0]), len(knots) - len(ends[1]) - 1
-            shard = Shard(codes, [bins], feature, self._rules, basis.n_outputs, window)
-            parent = self._described[winner.parent : winner.parent + 1]
-            found = shard.search(basis, [winner.parent], parent, np.ones((1, 1), np.bool_)).best
-            if found is None or found.knot is None:
-                break
-            winner = found
-        return winner
 
     def _terms_of(self, winner: Candidate) -> tuple[list[Term], list[Term]]:
         """Return the winner's terms, and their mirror images that the basis will span anyway."""

@@ -33,8 +33,12 @@ class Spans(NamedTuple):
 
     minspan: int  # 0 asks for Friedman's formula
     minspan_odds: float  # n_features / -ln(1 - alpha)
-    first_bin: int
-    last_bin: int
+    tolerance: float  # the least share of a hinge's squared norm that must be new
+
+
+def make_spans(minspan: int, minspan_odds: float, n_rows: int) -> Spans:
+    """Add the tolerance, which falls with the rows because more of them tell closer knots apart."""
+    return Spans(minspan, minspan_odds, max(1e-9, 1e-3 * min(1.0, (300 / n_rows) ** 2)))
 
 
 @routine
@@ -43,7 +47,7 @@ def auto_minspan(odds: float, n_rows: float) -> int:
     return max(1, int(math.log(odds * max(n_rows, 1.0)) / (2.5 * math.log(2.0))))
 
 
-@routine
+@routine(_nrt=False)
 def _choose_bins(
     moments: OutMatrix[np.float64], spans: Spans, endspan: int, chosen: OutVector[np.float64]
 ) -> int:
@@ -59,8 +63,7 @@ def _choose_bins(
         rows = int(moments[b, ROWS])
         if allowed <= last and allowed < below + rows:
             above = n_rows - below - int(moments[b, TIES])
-            inside = spans.first_bin <= b <= spans.last_bin
-            if inside and below >= endspan and above >= endspan and size < len(chosen):
+            if below >= endspan and above >= endspan and size < len(chosen):
                 chosen[size] = b
                 size += 1
             allowed += (below + rows - allowed + minspan - 1) // minspan * minspan
@@ -68,7 +71,7 @@ def _choose_bins(
     return size
 
 
-@routine
+@routine(_nrt=False)
 def open_hinges(
     cache: OutVector[np.float64],
     n_outputs: int,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.earth.basis import dot
+from windfirm.earth.descent import minimise
 from windfirm.earth.pruning import factorisation
 from windfirm.earth.refit import Columns, orthonormalise
 from windfirm.earth.targets import Targets
@@ -18,8 +19,7 @@ from windfirm.runtime import Spread
 # separable classes notice.
 RIDGE = 1e-3
 _BLOCK_ROWS = 256
-_TASK_PRODUCTS = 2**21
-_MEMORY, _MOST_ITERATIONS, _TOLERANCE = 10, 500, 1e-7
+_TASK_PRODUCTS = 2**19
 
 
 def fit_logistic(
@@ -29,8 +29,6 @@ def fit_logistic(
 
     The search runs on the orthonormal basis, where the problem is as round as it can cheaply be.
     """
-    from scipy.optimize import minimize
-
     n_outputs, n_rows = len(targets.shift), len(targets.y)
     basis, added = orthonormalise(
         columns, terms, spread, targets._replace(shift=np.zeros(0), multiplier=np.zeros(0))
@@ -39,7 +37,7 @@ def fit_logistic(
     weight = np.ones(n_rows) if targets.weight is None else targets.weight
     stretch, shares = root_weight / np.sqrt(weight), weight / root_weight**2
     labels = targets.y.astype(np.int32, copy=False)
-    step = max(_BLOCK_ROWS, _TASK_PRODUCTS // (basis.size * n_outputs))
+    step = max(4 * _BLOCK_ROWS, _TASK_PRODUCTS // (basis.size * n_outputs))
 
     def objective(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         point = flat.reshape(basis.size, n_outputs)
@@ -50,16 +48,13 @@ def fit_logistic(
             return _loss(vectors, stretch, shares, labels, point, start, stop, gradient), gradient
 
         gradient = RIDGE / n_rows * point
-        loss = math.fsum((gradient * point).flat) / 2
+        loss = np.cumsum(gradient * point)[-1] / 2
         for part_loss, part_gradient in spread(part, range(0, n_rows, step)):
             loss += part_loss
             gradient += part_gradient
         return loss, gradient.ravel()
 
-    options = {"maxcor": _MEMORY, "maxiter": _MOST_ITERATIONS, "ftol": _TOLERANCE, "gtol": 1e-6}
-    start = np.zeros(basis.size * n_outputs)
-    point = minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
-
+    point = minimise(objective, basis.size * n_outputs, max(4, n_outputs))
     inverse, _ = factorisation(added)
     solved = np.zeros((basis.size, n_outputs))
     for direction, amounts in zip(inverse.T, point.reshape(solved.shape), strict=True):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from windfirm.earth.basis import Basis, Column
 from windfirm.earth.evaluation import combine
-from windfirm.earth.forward import FeatureShards
+from windfirm.earth.features import FeatureShards
 from windfirm.earth.targets import Targets
 from windfirm.earth.terms import Term, features_of
 from windfirm.runtime import Spread, open_executor

@@ -67,7 +67,12 @@ def forward_table(trace: ForwardTrace, schema: Schema) -> str:
         for index, (step, term) in enumerate(zip(trace.step, trace.terms, strict=True))
     ]
     lines = _table(["step", "MSE", "GCV", "R²", "GRSq", "term added"], rows, text_columns={5})
-    return "\n".join([*lines, f"The forward pass stopped because {printable(trace.stop_reason)}."])
+    return "\n".join([*lines, stop_sentence(trace)])
+
+
+def stop_sentence(trace: ForwardTrace) -> str:
+    """Say why the forward pass ended."""
+    return f"The forward pass stopped because {printable(trace.stop_reason)}."
 
 
 def pruning_table(trace: PruningTrace, terms: Sequence[Term], schema: Schema) -> str:

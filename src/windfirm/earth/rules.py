@@ -38,6 +38,7 @@ class Rules(NamedTuple):
     max_kept_terms: int
     penalty: float
     thresh: float
+    stop_by_gcv: bool
     endspan: int
     adjust_endspan: bool  # whether it is Friedman's, and so adapts to the parent
     minspan: int  # 0 asks for Friedman's formula
@@ -99,7 +100,7 @@ def make_rules(values: Mapping[str, Any], schema: Schema, n_rows: int) -> Rules:
             name = schema.columns[feature].name
             raise ValueError(f"linvars names the category {name!r}; only numbers can be linear")
         kinds[feature] = LINEAR_ONLY
-    apart, alone = [], set()
+    apart, alone = [], set[int]()
     for entry in _listed(values["forbid_interactions"]):
         group = _find(entry, schema, "forbid_interactions")
         if len(group) == 1:
@@ -120,6 +121,7 @@ def make_rules(values: Mapping[str, Any], schema: Schema, n_rows: int) -> Rules:
         max_kept_terms=int(values["max_kept_terms"] or max_terms),
         penalty=float((2 if values["max_degree"] == 1 else 3) if penalty is None else penalty),
         thresh=float(values["thresh"]),
+        stop_by_gcv=bool(values["thresh"] and values["enable_pruning"]) and values["cv"] is None,
         endspan=int(min(endspan, n_rows)),
         adjust_endspan=adjust_endspan,
         minspan=0

@@ -1,6 +1,5 @@
 """Search a group of features for the best candidate, keeping the caches between steps."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,30 +7,14 @@ from numpy.typing import NDArray
 
 from windfirm.earth import grid, hinges, search, subsets
 from windfirm.earth.basis import Basis
-from windfirm.earth.grid import Bins
+from windfirm.earth.candidate import Candidate, read_candidate
 from windfirm.earth.lanes import LANES, aligned
 from windfirm.earth.rules import Rules
 from windfirm.earth.targets import Targets
-from windfirm.earth.terms import MISSING_LEVEL, with_room
+from windfirm.earth.terms import with_room
 
 CACHE_BYTES = 2**30  # for all shards together; parents beyond it are worked out afresh each step
 _CALL_CELLS = 2**29  # row and feature visits in one kernel call, so that Ctrl-C is heard
-_TRANSPOSED_CELLS = 2**23
-
-
-class Candidate(NamedTuple):
-    """The best way to extend one parent with one feature."""
-
-    parent: int
-    feature: int
-    gain: float  # the fall in RSS
-    straight_gain: float = 0.0  # the part of it that needs no knot
-    new_present: bool = False  # whether the parent still needs its term for missing values
-    new_line: bool = False
-    knot: float | None = None
-    left_is_smaller: bool = False
-    between: tuple[float, float] | None = None  # the grid's neighbours, if rows lie between them
-    levels: tuple[int, ...] = ()
 
 
 class Findings(NamedTuple):
@@ -40,32 +23,30 @@ class Findings(NamedTuple):
     gains: NDArray[np.float64]
     features: NDArray[np.int64]
     best: Candidate | None
+    best_gain: float = 0.0
 
 
 class Shard:
     """Binned features, from `first` on, and a slot of caches for each parent that fits."""
 
     def __init__(
-        self,
-        codes: NDArray[np.uint32],
-        bins: Sequence[Bins],
-        first: int,
-        rules: Rules,
-        n_outputs: int,
-        window: tuple[int, int] = (0, grid.MAX_BINS),
+        self, X: NDArray[Any], first: int, rules: Rules, spans: hinges.Spans, targets: Targets
     ) -> None:
-        self.first, self.stop = first, first + len(bins)
-        self._codes, self._bins, self._rules, self._n_outputs = codes, bins, rules, n_outputs
-        self._spans = hinges.Spans(rules.minspan, rules.minspan_odds, *window)
-        self._capacity = 0
+        self.first, self.stop = first, first + X.shape[1]
+        self._rules, self._spans = rules, spans
+        n_outputs = self._n_outputs = len(targets.shift)
+        kinds = rules.kinds[first : self.stop].tolist()
+        categories = [kind == search.CATEGORY for kind in kinds]
+        codes, bins = grid.bin_features(X, targets.rows, categories, len(rules.kinds) > grid.WIDE)
+        self._codes, self._bins = codes, bins
+        self._capacity, self._unopened = 0, True
         n_rows = codes.shape[1]
-        self._tolerance = _knot_tolerance(n_rows)
 
         minspan = rules.minspan or hinges.auto_minspan(rules.minspan_odds, n_rows) - 1
         most_knots = n_rows // max(minspan, 1) + 2
         layout, knots_at, sums_at = [], 0, 0
         self._sizes = []
-        for own, kind in zip(bins, rules.kinds[first : self.stop].tolist(), strict=True):
+        for own, kind in zip(bins, kinds, strict=True):
             layout.append((own.size, own.shift, kind, knots_at, sums_at, 0))
             knots_at, sums_at = knots_at + len(own.knots), sums_at + own.size + 1
             entries = hinges.FIRST_KNOT + min(own.size, most_knots) * (kind == search.NUMBER)
@@ -80,21 +61,6 @@ class Shard:
         self._values = np.empty((LANES + 1, block))
         self._rows = np.empty(block, np.uint32)
 
-    @classmethod
-    def open(cls, X: NDArray[Any], first: int, rules: Rules, targets: Targets) -> "Shard":
-        """Bin the columns of X."""
-        n_features, wide = X.shape[1], len(rules.kinds) > grid.WIDE
-        codes = np.empty((n_features, len(targets.y)), np.uint32)
-        bins = []
-        step = max(1, _TRANSPOSED_CELLS // len(X))
-        for start in range(0, n_features, step):
-            for j, x in enumerate(_transposed(X[:, start : start + step]), start):
-                if rules.kinds[first + j] == search.CATEGORY:
-                    bins.append(grid.bin_levels(targets.select(x), codes[j]))
-                else:
-                    bins.append(grid.bin_numbers(targets.select(x), wide, codes[j]))
-        return cls(codes, bins, first, rules, len(targets.shift))
-
     def search(
         self,
         basis: Basis,
@@ -107,7 +73,7 @@ class Shard:
             self._reset(basis.size)
         gains, features = np.empty(len(numbers)), np.empty(len(numbers), np.int64)
         best: Candidate | None = None
-        start = 0
+        start, best_gain = 0, 0.0
         while start < len(numbers):
             slots = self._claim(numbers, start)
             batch = slice(start, start + len(slots))
@@ -116,10 +82,13 @@ class Shard:
             self._score(basis, described, wanted[batch], gains[batch], features[batch])
             # Read the winner now: the next batch may take its slot.
             winner = int(gains[: batch.stop].argmax())
-            if winner >= start and gains[winner] > 0:
-                best = self._candidate(numbers[winner], slots[winner - start], features[winner])
+            if gains[winner] > best_gain:
+                best_gain = float(gains[winner])
+                best = self._candidate(
+                    numbers[winner], slots[winner - start], int(features[winner])
+                )
             start = batch.stop
-        return Findings(gains, features + self.first, best)
+        return Findings(gains, features + self.first, best, best_gain)
 
     def _reset(self, n_terms: int) -> None:
         """Lay out empty caches, in which categories have room for `n_terms` and more."""
@@ -133,6 +102,7 @@ class Shard:
             for size, own in zip(self._sizes, self._bins, strict=True)
         ])  # fmt: skip
         self._layout[1:, search.CACHE_AT] = ends
+        self._ends = [0, *ends.tolist()]
         share = CACHE_BYTES * len(self._bins) // len(self._rules.kinds)
         self._most_slots = max(1, share // (8 * int(ends[-1])))
         self._slots: dict[int, int] = {}
@@ -162,6 +132,7 @@ class Shard:
                     slot = slots.pop(victim)
                 slots[number] = slot
                 self._features.seen[slot] = search.UNOPENED
+                self._unopened = True
             claimed.append(slots[number])
         return claimed
 
@@ -185,45 +156,22 @@ class Shard:
         pairs = self._features, parents, wanted
         terms = basis.table.factors, basis.table.members, basis.columns
         n_vectors = basis.n_outputs + basis.size
-        search.open_caches(
-            *pairs, *terms, basis.n_outputs, self._spans, self._moments, self._values[0], self._rows
-        )
-        vectors = basis.vectors[:n_vectors], basis.projections
-        scratch = self._sums, self._panel, self._values, self._rows
-        passes = max(1, _CALL_CELLS // self._codes.size)
-        while not search.update_caches(*pairs, *terms, *vectors, *scratch, passes):
+        if self._unopened:
+            scratch = self._moments, self._values[0], self._rows
+            search.open_caches(*pairs, *terms, basis.n_outputs, self._spans, *scratch)
+            # FastMARS may leave some of a parent's features for a later step.
+            self._unopened = self._rules.fast_parents > 0
+        arguments = (
+            *pairs, *terms, basis.vectors[:n_vectors], basis.projections,
+            self._sums, self._panel, self._values, self._rows,
+        )  # fmt: skip
+        while not search.update_caches(*arguments, max(1, _CALL_CELLS // self._codes.size)):
             pass
         room, variance = self._rules.max_terms - basis.size, basis.rss / basis.n_rows
         search.score_caches(
-            *pairs, basis.n_outputs, n_vectors, room, self._tolerance, variance, gains, best
+            *pairs, basis.n_outputs, n_vectors, room, self._spans.tolerance, variance, gains, best
         )
 
     def _candidate(self, parent: int, slot: int, j: int) -> Candidate:
-        start, stop = self._layout[j : j + 2, search.CACHE_AT].tolist()
-        cache, bins = self._features.caches[slot, start:stop], self._bins[j]
-        head = cache[: hinges.HEAD].tolist()
-        found = parent, self.first + int(j), head[hinges.GAIN]
-        if len(bins.level_bins):
-            members = cache[hinges.HEAD :].reshape(bins.size, -1)[:, subsets.MEMBER] > 0
-            levels = np.flatnonzero(members[bins.level_bins] & (bins.level_bins >= 0))
-            return Candidate(*found, levels=tuple((levels + MISSING_LEVEL).tolist()))
-        parts, b = int(head[hinges.NEW_PARTS]), int(head[hinges.BEST_BIN])
-        straight = head[hinges.STRAIGHT_GAIN], bool(parts & 1), bool(parts & 2)
-        if b < 0:
-            return Candidate(*found, *straight)
-        low, knot, high = bins.knots[max(b - 1, 0)], bins.knots[b], bins.knots[b : b + 2][-1]
-        between = None if bins.exact else (float(low), float(high))
-        return Candidate(*found, *straight, float(knot), b < head[hinges.MIDDLE], between)
-
-
-def _knot_tolerance(n_rows: int) -> float:
-    """The least share of a hinge that must be new. More rows can tell closer knots apart."""
-    return max(1e-9, 1e-3 * min(1.0, (300 / n_rows) ** 2))
-
-
-def _transposed(X: NDArray[Any]) -> NDArray[np.float64]:
-    """Copy in blocks of rows, so that a row-major X passes through the cache once."""
-    out = np.empty(X.shape[::-1])
-    for start in range(0, len(X), 4096):
-        out[:, start : start + 4096] = X[start : start + 4096].T
-    return out
+        cache = self._features.caches[slot, self._ends[j] : self._ends[j + 1]]
+        return read_candidate(parent, self.first + j, cache, self._bins[j])

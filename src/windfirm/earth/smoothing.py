@@ -9,7 +9,7 @@ _HINGES = ("left", "right")
 
 
 def smooth(terms: Sequence[Term], extents: Mapping[int, tuple[float, float, float]]) -> list[Term]:
-    """Put side knots midway to the next knot among the terms on the same features, or to the end."""
+    """Put side knots midway to the next knot of the terms on the same features, or to the end."""
     knots: dict[tuple[frozenset[int], int], set[float]] = defaultdict(set)
     for term in terms:
         for factor in term:

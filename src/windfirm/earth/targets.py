@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 # An output of weight 0 has no say in the terms, but still gets its coefficients.
-_LEAST_OUTPUT_WEIGHT = 1e-200
+_LEAST_WEIGHT = 1e-200
+WIDEST_SPAN = 1e140
 
 
 def unit_scale(size: float) -> float:
@@ -16,9 +17,11 @@ def unit_scale(size: float) -> float:
 
 
 def middle(values: NDArray[Any]) -> NDArray[Any]:
-    """Return the median of about a hundred evenly spaced rows."""
-    sample = np.sort(values[:: max(1, len(values) // 100)], axis=0)
-    return sample[len(sample) // 2]
+    """Return the median of about a hundred evenly spaced rows, or NaN if they are all missing."""
+    sample = values[:: max(1, len(values) // 100)].copy()
+    sample.sort(axis=0)
+    n_present = len(sample) if sample.ndim > 1 else sample.searchsorted(np.nan)
+    return sample[n_present // 2]
 
 
 class Targets(NamedTuple):
@@ -44,11 +47,15 @@ class Targets(NamedTuple):
             if not weight.all():
                 rows = np.flatnonzero(weight)
                 y, weight = y[rows], weight[rows]
-            weight = None if weight.min() == weight.max() else weight / weight.max()
+            even = weight.min() == weight.max()
+            weight = None if even else np.maximum(weight / weight.max(), _LEAST_WEIGHT)
         shift, scale = np.zeros(len(output_weight)), 1.0
         if y.ndim == 2:
-            shift, scale = middle(y), unit_scale(y.max() - y.min())
-        multiplier = scale * np.sqrt(np.maximum(output_weight, _LEAST_OUTPUT_WEIGHT))
+            span = float(y.max()) - float(y.min())
+            if span and not 1 / WIDEST_SPAN < span < WIDEST_SPAN:
+                raise ValueError(f"y spans {span:g}, too far from 1 to be squared; rescale it")
+            shift, scale = middle(y), unit_scale(span)
+        multiplier = scale * np.sqrt(np.maximum(output_weight, _LEAST_WEIGHT))
         return cls(y, weight, rows, shift, multiplier, scale)
 
     def select(self, X: NDArray[Any]) -> NDArray[Any]:

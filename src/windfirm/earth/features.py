@@ -1,0 +1,90 @@
+"""Divide the features into shards, and reach single columns, wherever the data lies."""
+
+import math
+from typing import Any
+
+from numpy.typing import NDArray
+
+from windfirm.data import Dataset
+from windfirm.earth import grid
+from windfirm.earth.basis import Column
+from windfirm.earth.rules import Rules
+from windfirm.earth.shard import CACHE_BYTES
+from windfirm.earth.targets import WIDEST_SPAN
+from windfirm.runtime import Ref
+
+_SHARD_FEATURES, _WIDE_SHARD_FEATURES = 32, 128
+_LEAST_SHARD_CELLS = 20_000
+_TYPICAL_KNOTS = 140
+
+
+class FeatureShards:
+    """The features of a data set in groups, and single columns of them, where work runs."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.executor = data.executor
+        self._data = data
+        self._groups = _split(data)
+        self._columns: dict[int, Ref[Any]] = {}
+        self._parts: list[tuple[Ref[Any], int]] = []
+
+    def require_room(self, rules: Rules, n_outputs: int) -> None:
+        """Refuse a fit whose basis and share of the features no worker can hold."""
+        if not self.executor.remote:
+            return
+        data = self._data
+        n_workers = min(self.executor.width, len(self._groups))
+        codes = 4 * data.n_rows * data.n_features / n_workers
+        n_parents = rules.max_terms if rules.max_degree > 1 else 1
+        caches = 8 * _TYPICAL_KNOTS * (5 + n_outputs) * n_parents * data.n_features
+        n_columns = min(rules.max_terms // 2, data.n_features)
+        basis = 8 * data.n_rows * (rules.max_terms + n_columns + 2 * n_outputs)
+        # The features as given are needed only to make their codes; then Dask may spill them.
+        self.executor.require(
+            codes + max(data.nbytes / n_workers, basis + min(caches, CACHE_BYTES) / n_workers),
+            f"Earth with {rules.max_terms} terms on {data.n_rows:,} rows",
+            f"lower max_terms, each of which takes {12 * data.n_rows / 1e6:,.1f} MB, add workers "
+            f"to share the {data.nbytes / 1e6:,.0f} MB of features, or raise their memory limit",
+        )
+
+    def require_scale(self, columns: list[Column]) -> None:
+        """Refuse a term whose coefficient could overflow or vanish in the user's units."""
+        for column in columns:
+            if not 1 / WIDEST_SPAN < column.scale < WIDEST_SPAN:
+                names = [self._data.schema.names[factor.feature] for factor in column.term]
+                raise ValueError(
+                    f"a term in {names} spans more than {WIDEST_SPAN:g} or less than "
+                    f"{1 / WIDEST_SPAN:g}; rescale those columns"
+                )
+
+    def parts(self) -> list[tuple[Ref[Any], int]]:
+        """Return each group of columns with the position of its first."""
+        if not self._parts:
+            refs = self._data.column_groups(self._groups)
+            self._parts = [(ref, g.start) for ref, g in zip(refs, self._groups, strict=True)]
+        return self._parts
+
+    def column(self, feature: int) -> Ref[Any]:
+        """Return one feature, which then travels from worker to worker."""
+        if feature not in self._columns:
+            ref, first = next(part for part in reversed(self.parts()) if part[1] <= feature)
+            self._columns[feature] = self.executor.keep(
+                _column, ref, feature - first, self.executor.remote
+            )
+        return self._columns[feature]
+
+
+def _split(data: Dataset) -> list[range]:
+    """Make groups that keep their sums in the CPU's cache, and the same number for each thread."""
+    n_features, executor = data.n_features, data.executor
+    most = _WIDE_SHARD_FEATURES if n_features > grid.WIDE else _SHARD_FEATURES
+    # A worker that spilled a group reads it back to take one column, beside the basis.
+    most = max(1, int(min(most, executor.room() / 6 / (data.nbytes / n_features))))
+    width = max(1, min(executor.width, data.n_rows * n_features // _LEAST_SHARD_CELLS))
+    count = min(n_features, width * math.ceil(n_features / most / width))
+    return [range(n_features * i // count, n_features * (i + 1) // count) for i in range(count)]
+
+
+def _column(group: NDArray[Any], position: int, copy: bool) -> NDArray[Any]:
+    """A view costs nothing locally, but on a worker it would keep the group from spilling."""
+    return group[:, position].copy() if copy else group[:, position]

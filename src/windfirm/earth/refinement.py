@@ -1,0 +1,162 @@
+"""Place the winning knot exactly, among the values between its neighbours on the grid.
+
+This is the knot search again on a finer grid: a bin for each of those values, one for all rows
+below them and one for all rows above. The two outer bins need only dot products.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from windfirm.earth import grid
+from windfirm.earth.basis import BLOCK_ROWS, Basis, dot
+from windfirm.earth.candidate import Candidate, read_candidate
+from windfirm.earth.evaluation import evaluate
+from windfirm.earth.hinges import (
+    DOT,
+    FIRST_KNOT,
+    FIRST_MOMENT,
+    HEAD,
+    N_MOMENTS,
+    ROWS,
+    SECOND_MOMENT,
+    SQUARE,
+    TIES,
+    Spans,
+    open_hinges,
+    score_hinges,
+    update_hinges,
+)
+from windfirm.earth.lanes import LANES
+from windfirm.jit import OutCube, OutMatrix, OutVector, kernel
+from windfirm.runtime import Spread
+
+_BELOW, _ABOVE = range(2)
+
+
+def refine(
+    winner: Candidate,
+    basis: Basis,
+    term: int,
+    endspan: int,
+    spans: Spans,
+    room: int,
+    spread: Spread,
+) -> Candidate:
+    """Return the best candidate near `winner`, whose parent is registered as `term`."""
+    if not winner.between:
+        return winner
+    low, high = winner.between
+    least, _, greatest = basis.extents[winner.feature]
+    edges = least, low, high, greatest
+    x = basis.columns[basis.places[winner.feature][0]]
+    vectors = basis.vectors[: basis.n_outputs + basis.size]
+    table = basis.table.factors, basis.table.members, basis.columns
+
+    def summarise(task: tuple[int, int, int]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        start, stop, _ = task
+        outer, near = np.zeros((2, N_MOMENTS + 2 * len(vectors))), np.empty((stop - start, 2))
+        count = _summarise(
+            *table, vectors, term, x, start, stop, least, low, high, greatest, outer, near
+        )
+        return outer, near[:count].copy()
+
+    parts = spread(summarise, basis.tasks)
+    outer = np.cumsum([part[0] for part in parts], axis=0)[-1]
+    near = np.concatenate([part[1] for part in parts])
+    values, near_bins = np.unique(x[near[:, 0].astype(np.intp)], return_inverse=True)
+    bins = grid.Bins(len(values) + 4, np.concatenate([edges[:2], values, edges[2:]]))
+
+    cache = np.empty(HEAD + (FIRST_KNOT + bins.size) * (DOT + basis.n_outputs))
+    scratch = np.zeros((bins.size, N_MOMENTS)), np.empty((2, FIRST_KNOT + bins.size))
+    _search(
+        outer, near, near_bins + 2, grid.scaled_knots(bins), vectors, basis.projections,
+        spans, endspan, room, cache, np.zeros(2 * LANES * bins.size), *scratch,
+    )  # fmt: skip
+    found = read_candidate(winner.parent, winner.feature, cache, bins)
+    return winner if found.knot is None else found
+
+
+@kernel
+def _summarise(
+    factors: OutCube[np.float64],
+    members: OutVector[np.bool_],
+    columns: OutMatrix[np.float64],
+    vectors: OutMatrix[np.float64],
+    term: int,
+    x: OutVector[np.float64],
+    start: int,
+    stop: int,
+    least: float,
+    low: float,
+    high: float,
+    greatest: float,
+    outer: OutMatrix[np.float64],
+    near: OutMatrix[np.float64],
+) -> int:
+    """Sum the outer bins, and list the other rows of the parent with its values there."""
+    work = np.empty((3, BLOCK_ROWS))
+    count = 0
+    for first in range(start, stop, BLOCK_ROWS):
+        size = min(BLOCK_ROWS, stop - first)
+        parent, plain, tilted, own = work[0][:size], work[1][:size], work[2][:size], x[first:]
+        evaluate(factors, members, term, columns, first, parent)
+        for i in range(size):
+            if (own[i] > low) & (own[i] < high) & (parent[i] != 0):
+                near[count, 0], near[count, 1] = first + i, parent[i]
+                count += 1
+        for side in range(2):
+            origin, end = (least, low) if side == _BELOW else (high, greatest)
+            per_width, n_rows = 1 / (end - origin) if end > origin else 0.0, 0
+            for i in range(size):
+                inside = (own[i] >= origin) & (own[i] <= end)
+                plain[i] = parent[i] if inside else 0.0
+                tilted[i] = parent[i] * ((own[i] - origin) * per_width) if inside else 0.0
+                n_rows += plain[i] != 0
+            sums = outer[side]
+            sums[ROWS] += n_rows
+            sums[SQUARE] += dot(plain, plain)
+            sums[FIRST_MOMENT] += dot(plain, tilted)
+            sums[SECOND_MOMENT] += dot(tilted, tilted)
+            for vector in range(len(vectors)):
+                sums[N_MOMENTS + 2 * vector] += dot(plain, vectors[vector][first:])
+                sums[N_MOMENTS + 2 * vector + 1] += dot(tilted, vectors[vector][first:])
+    return count
+
+
+@kernel
+def _search(
+    outer: OutMatrix[np.float64],
+    near: OutMatrix[np.float64],
+    near_bins: OutVector[np.int64],
+    knots: OutVector[np.float64],
+    vectors: OutMatrix[np.float64],
+    projections: OutMatrix[np.float64],
+    spans: Spans,
+    endspan: int,
+    room: int,
+    cache: OutVector[np.float64],
+    sums: OutVector[np.float64],
+    moments: OutMatrix[np.float64],
+    work: OutMatrix[np.float64],
+) -> None:
+    """Open, update and score one cache. The outer bins are the first and the last but one."""
+    top, n_outputs = len(knots) - 2, projections.shape[1]
+    for moment in range(N_MOMENTS):
+        moments[0, moment], moments[top, moment] = outer[_BELOW, moment], outer[_ABOVE, moment]
+    # With no rows counted above them, the outer bins offer no knots.
+    moments[0, TIES] = moments[top, TIES] = vectors.shape[1] + 1
+    for i in range(len(near)):
+        moments[near_bins[i], ROWS] += 1
+        moments[near_bins[i], TIES] += 1
+        moments[near_bins[i], SQUARE] += near[i, 1] * near[i, 1]
+    open_hinges(cache, n_outputs, moments, knots, spans, endspan, work)
+    for vector in range(len(vectors)):
+        for b in range(top):
+            sums[2 * LANES * b] = 0.0
+        for tilted in range(2):
+            sums[LANES * tilted] = outer[_BELOW, N_MOMENTS + 2 * vector + tilted]
+            sums[LANES * (2 * top + tilted)] = outer[_ABOVE, N_MOMENTS + 2 * vector + tilted]
+        for i in range(len(near)):
+            sums[2 * LANES * near_bins[i]] += near[i, 1] * vectors[vector, int(near[i, 0])]
+        update_hinges(cache, sums, knots, 1.0, vector, projections[vector], work)
+    score_hinges(cache, n_outputs, room, spans.tolerance, work)
