@@ -39,6 +39,7 @@ def leave_room(monkeypatch, nbytes):
     monkeypatch.setattr(ClusterExecutor, "room", lambda _: nbytes)
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")
 @pytest.mark.parametrize("forest", [wf.RandomForestClassifier, wf.ExtraTreesRegressor])
 def test_data_larger_than_a_worker_gives_the_model_from_memory(forest, cluster, monkeypatch):
     import dask

@@ -31,7 +31,9 @@ def test_intervals_are_not_too_wide_where_the_signal_is_strong(forest, rows, opt
     X, y = make_friedman1(rows + 3000, noise=1, random_state=0)
     model = forest(50, quantiles=True, random_state=0, **options).fit(X[:rows], y[:rows])
     low, high = model.predict_quantiles(X[rows:], [0.1, 0.9]).T
-    assert np.mean((low <= y[rows:]) & (y[rows:] <= high)) == pytest.approx(0.8, abs=0.04)
+    # Three standard errors of the shares of held-out rows and of test rows.
+    noise = 3 * np.sqrt(0.8 * 0.2 * (1 / min(rows, 2000) + 1 / 3000))
+    assert np.mean((low <= y[rows:]) & (y[rows:] <= high)) == pytest.approx(0.8, abs=noise)
 
 
 @pytest.mark.parametrize("forest", REGRESSORS)

@@ -144,6 +144,7 @@ class _Grower:
         if weight is not None and weight.dtype.kind == "f":
             exponent = math.frexp(weight.max())[1]
             weight = np.ldexp(weight, -exponent)
+            rules = rules._replace(unit_weight=2.0 ** min(-exponent, 1000))
         stored[:] = 1 if weight is None else weight
         if rules.min_weight or rules.min_decrease:
             total = float(np.cumsum(stored, dtype=np.float64)[-1])

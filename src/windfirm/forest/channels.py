@@ -5,6 +5,7 @@ import numpy as np
 from windfirm.forest.lanes import (
     LANES,
     below,
+    bits,
     greater,
     largest,
     load,
@@ -59,14 +60,17 @@ def _class_channels(work: Work, start: int, size: int) -> tuple[int, float, floa
         return 1, 0.0, 0.0
     n_classes, j, weight = 0, 0, 0.0
     while j < size:
-        first, label, total, taken = j, splat(work.amounts[labels + j]), 0.0, LANES
-        while taken == LANES:
+        first, label, total, ended = j, splat(work.amounts[labels + j]), 0.0, False
+        while not ended:
             sums, stop = splat(0), j + STRETCH
-            while taken == LANES and j < stop:
+            while j < stop:
                 same = below(size - j) & (load(work.amounts, labels + j) == label)
                 sums = where(same, sums + load(work.amounts, weights + j), sums)
-                taken = number_of(same)
-                j += taken
+                ended = bits(~same) != 0
+                if ended:
+                    j += number_of(same)
+                    break
+                j += LANES
             total += np.float64(total_of(sums))
         _span(work, n_classes, first, j, weights, total)
         n_classes, weight = n_classes + 1, weight + total

@@ -14,6 +14,8 @@ from windfirm.forest.lanes import (
     greater,
     largest,
     load,
+    other_half,
+    other_quarter,
     power_below,
     splat,
     store,
@@ -138,36 +140,74 @@ def sum_grid(
     # Later tiles count apart and then add, since a float32 stops counting at 2**24.
     spare = batch.width * node.n_channels * cuts.slots if offset else 0
     for k in steps(0, batch.width, LANES):
-        sums = k * node.n_channels * cuts.slots
+        sums, used = k * node.n_channels * cuts.slots, batch.used - k
         for at in steps(0, node.n_channels * stride, LANES):
             store(work.left, spare + sums + at, splat(0))
         low, high = load(work.low, k), load(work.high, k)
         inverse = splat(1) / _step(work, k, buckets)
-        used = min(LANES, batch.used - k)
         for block in steps(0, size, BLOCK):
             stop = min(block + BLOCK, size)
             for j in steps(block, stop, 1):
                 values = load(work.tile, k * batch.height + j * LANES)
                 bucket = where(values <= high, (values - low) * inverse, splat(cuts.slots - 1))
                 store_slots(work.buckets, (j - block) * LANES, bucket)
+            skipped = offset + block
             for c in steps(0, node.n_channels, 1):
-                base, place = spare + sums + c * stride, work.place[c] + offset
-                first, last = work.first[c] - offset, work.last[c] - offset
-                for j in steps(max(first, block), min(last, stop), 1):
-                    _scatter(work, (j - block) * LANES, used, base, work.amounts[place + j])
+                first, last = work.first[c] - skipped, min(work.last[c] - skipped, stop - block)
+                histogram = spare + sums + c * stride
+                _count(work, max(first, 0), last, work.place[c] + skipped, histogram, used)
         for c in steps(0, node.n_channels, 1):
             total = splat(0)
             for at in steps(sums + c * stride, sums + (c + 1) * stride, LANES):
-                total = total + load(work.left, spare + at)
+                total = total + _without_copies(load(work.left, spare + at), used)
                 store(work.left, at, total + load(work.left, at) if offset else total)
 
 
 @inline
-def _scatter(work: Work, source: int, used: int, base: int, amount: np.float32) -> None:
-    for lane in steps(source, source + used, 4):
-        a, b = base + work.buckets[lane], base + work.buckets[lane + 1]
-        c, d = base + work.buckets[lane + 2], base + work.buckets[lane + 3]
-        work.left[a] += amount
-        work.left[b] += amount
-        work.left[c] += amount
-        work.left[d] += amount
+def _count(work: Work, first: int, last: int, place: int, histogram: int, used: int) -> None:
+    """Add rows to their buckets. Spare lanes hold copies, so that tied rows need not queue."""
+    if used <= 4:
+        for j in steps(first, last, 2):
+            other = min(j + 1, last - 1)
+            more = work.amounts[place + other] * np.float32(other - j)
+            copy = histogram + 4 * (j & 2)
+            one, two = _four(work, j * LANES, copy), _four(work, other * LANES, copy + 4)
+            _add(work, one, work.amounts[place + j])
+            _add(work, two, more)
+        return
+    for j in steps(first, last, 1):
+        copy, amount = histogram + (8 * (j & 1) if used <= 8 else 0), work.amounts[place + j]
+        one, two = _four(work, j * LANES, copy), _four(work, j * LANES + 4, copy)
+        _add(work, one, amount)
+        _add(work, two, amount)
+        if used > 8:
+            one, two = _four(work, j * LANES + 8, copy), _four(work, j * LANES + 12, copy)
+            _add(work, one, amount)
+            if used > 12:
+                _add(work, two, amount)
+
+
+@inline
+def _four(work: Work, at: int, histogram: int) -> tuple[int, int, int, int]:
+    """Read four buckets ahead of the stores, since a load may wait for a store's address."""
+    a, b, c, d = work.buckets[at], work.buckets[at + 1], work.buckets[at + 2], work.buckets[at + 3]
+    return histogram + a, histogram + b, histogram + c, histogram + d
+
+
+@inline
+def _add(work: Work, buckets: tuple[int, int, int, int], amount: np.float32) -> None:
+    a, b, c, d = buckets
+    sums = (
+        work.left[a] + amount,
+        work.left[b] + amount,
+        work.left[c] + amount,
+        work.left[d] + amount,
+    )
+    work.left[a], work.left[b], work.left[c], work.left[d] = sums
+
+
+@inline
+def _without_copies(bucket: Any, used: int) -> Any:
+    if used <= 8:
+        bucket = bucket + other_half(bucket)
+    return bucket + other_quarter(bucket) if used <= 4 else bucket

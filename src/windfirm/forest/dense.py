@@ -15,6 +15,7 @@ from windfirm.forest.cuts import (
     sum_grid,
     sum_random,
 )
+from windfirm.forest.gathering import pick
 from windfirm.forest.lanes import (
     LANES,
     below,
@@ -23,7 +24,6 @@ from windfirm.forest.lanes import (
     lane_of,
     largest,
     load,
-    pick,
     splat,
     store,
     uniform,
@@ -31,7 +31,7 @@ from windfirm.forest.lanes import (
 )
 from windfirm.forest.loops import steps
 from windfirm.forest.parting import note_neighbours
-from windfirm.forest.pointers import as_word, random_bits, wide
+from windfirm.forest.pointers import as_word, random_bits, random_share, wide
 from windfirm.forest.state import (
     ABOVE,
     BELOW,
@@ -55,9 +55,12 @@ from windfirm.jit import inline
 @inline
 def draw(work: Work, n_features: int, start: int, count: int) -> None:
     """Move `count` more features, chosen at random, to `work.features[start:]`."""
+    # One hash seeds a generator that is cheap and stays in a register.
+    state = random_bits(work.random)
     for i in steps(start, start + count, 1):
-        j = i + (random_bits(work.random) * (n_features - i) >> 32)
+        j = i + (state * (n_features - i) >> 32)
         work.features[i], work.features[j] = work.features[j], work.features[i]
+        state = state * 741103597 + 1013904223 & 0xFFFFFFFF
 
 
 @inline
@@ -230,5 +233,5 @@ def split_pair(data: Dense, rules: Rules, work: Work, start: int, draft: int) ->
 @inline
 def anywhere(work: Work, low: float, high: float) -> float:
     """Draw a float32 from `low` up to, but not including, `high`."""
-    drawn = np.float64(np.float32(low + random_bits(work.random) * 2.0**-32 * (high - low)))
+    drawn = np.float64(np.float32(low + random_share(work.random) * (high - low)))
     return drawn if drawn < high else low

@@ -180,10 +180,13 @@ def _settle_pair(
     difference = np.float64(work.amounts[values] - work.amounts[values + 1])
     if difference == 0:
         return True
+    one, other = np.float64(work.amounts[weights]), np.float64(work.amounts[weights + 1])
+    # Extra trees give a weighted row the tree that repeats of it get, and repeats are searched.
+    if rules.random and not one == other == rules.unit_weight:
+        return False
     feature, swap = _split_pair(data, rules, work, start, draft)
     if feature < 0:
         return False
-    one, other = np.float64(work.amounts[weights]), np.float64(work.amounts[weights + 1])
     fall = one * other / (one + other) * (2 if targets.labelled else difference * difference)
     for at in (start, weights, values):
         left, right = work.amounts[at + int(swap)], work.amounts[at + 1 - int(swap)]

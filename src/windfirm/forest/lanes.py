@@ -1,17 +1,16 @@
 """A vector of sixteen float32 lanes for compiled code, in portable LLVM IR.
 
 The split search keeps one candidate feature in each lane. Lanes support `+ - * /` and
-comparisons; the masks that those give support `& | ~`. Without the compiler both are arrays.
+comparisons; the masks that those give support `& | ~`. Vectors of int32 support
+`+ * & ^ >> <`. Without the compiler all are arrays.
 """
 
-import contextlib
 import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from windfirm.forest.pointers import INT32, call_llvm, native
@@ -30,13 +29,14 @@ class LanesType(types.Type):
         super().__init__(name)
 
 
-lanes, mask = LanesType("lanes"), LanesType("mask")
+lanes, words, mask = LanesType("lanes"), LanesType("words"), LanesType("mask")
+VECTORS = {lanes: FLOATS, words: WORDS, mask: FLAGS}
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, FLOATS if kind == lanes else FLAGS)
+        super().__init__(manager, kind, VECTORS[kind])
 
 
 def _define(function: Any, operand: Any, result: Any, instruction: str, *prefix: str) -> None:
@@ -54,6 +54,12 @@ _define(operator.lt, lanes, mask, "fcmp_ordered", "<")
 _define(operator.le, lanes, mask, "fcmp_ordered", "<=")
 _define(operator.eq, lanes, mask, "fcmp_ordered", "==")
 _define(operator.ne, lanes, mask, "fcmp_unordered", "!=")
+_define(operator.add, words, words, "add")
+_define(operator.mul, words, words, "mul")
+_define(operator.and_, words, words, "and_")
+_define(operator.xor, words, words, "xor")
+_define(operator.rshift, words, words, "ashr")
+_define(operator.lt, words, mask, "icmp_signed", "<")
 _define(operator.and_, mask, mask, "and_")
 _define(operator.or_, mask, mask, "or_")
 type_callable(operator.invert)(lambda _: lambda a: mask if a == mask else None)
@@ -85,7 +91,32 @@ def splat(value: Any) -> Any:
     return np.full(LANES, value, np.float32)
 
 
-@native(lanes, lambda _, builder, __, array, at: builder.load(_place(builder, array, at), align=4))
+def _emit_whole(context: Any, builder: Any, signature: Any, value: Any) -> Any:
+    return _broadcast(builder, context.cast(builder, value, signature.args[0], types.int32))
+
+
+@native(words, _emit_whole)
+def whole(value: int) -> Any:
+    """Put `value` in every lane of a vector of int32."""
+    return np.full(LANES, value, np.int32)
+
+
+@native(lanes, lambda _, builder, __, values: builder.bitcast(values, FLOATS))
+def as_floats(values: Any) -> Any:
+    """Return the float32 lanes that have these bits."""
+    return values.view(np.float32)
+
+
+def like_items(array: Any, *_: Any) -> LanesType:
+    """Return the type of the vectors that a pointer of this type gives."""
+    return words if array.dtype == types.int32 else lanes
+
+
+def _emit_load(_: Any, builder: Any, signature: Any, array: Any, index: Any) -> Any:
+    return builder.load(_place(builder, array, index, VECTORS[signature.return_type]), align=4)
+
+
+@native(like_items, _emit_load)
 def load(array: Any, index: int) -> Any:
     """Read the lanes that start at `array[index]`."""
     return array[index : index + LANES].copy()
@@ -106,7 +137,7 @@ def load_where(array: Any, index: int, chosen: Any) -> Any:
 
 
 def _emit_store(_: Any, builder: Any, __: Any, array: Any, index: Any, values: Any) -> None:
-    builder.store(values, _place(builder, array, index), align=4)
+    builder.store(values, _place(builder, array, index, values.type), align=4)
 
 
 @native(types.none, _emit_store)
@@ -127,7 +158,40 @@ def store_slots(array: Any, index: int, values: Any) -> None:
     array[index : index + LANES] = values.astype(np.int32) * LANES + np.arange(LANES)
 
 
-@native(lanes, lambda _, builder, __, *arguments: builder.select(*arguments))
+def _exchanging(distance: int) -> Any:
+    order = WORDS([lane ^ distance for lane in range(LANES)])
+    return native(
+        lanes, lambda _, builder, __, values: builder.shuffle_vector(values, values, order)
+    )
+
+
+@_exchanging(8)
+def other_half(values: Any) -> Any:
+    """Exchange the two halves."""
+    return values[np.arange(LANES) ^ 8]
+
+
+@_exchanging(4)
+def other_quarter(values: Any) -> Any:
+    """Exchange the two quarters of each half."""
+    return values[np.arange(LANES) ^ 4]
+
+
+def _emit_shuffle(_: Any, builder: Any, __: Any, values: Any, order: Any) -> Any:
+    result = FLOATS(ir.Undefined)
+    for lane in map(INT32, range(LANES)):
+        value = builder.extract_element(values, builder.extract_element(order, lane))
+        result = builder.insert_element(result, value, lane)
+    return result
+
+
+@native(lanes, _emit_shuffle)
+def shuffle(values: Any, order: Any) -> Any:
+    """Return `values[order]`."""
+    return values[order]
+
+
+@native(lambda _, kind, __: kind, lambda _, builder, __, *arguments: builder.select(*arguments))
 def where(chosen: Any, these: Any, others: Any) -> Any:
     """Take `these` in the chosen lanes and `others` in the rest."""
     return np.where(chosen, these, others)
@@ -193,11 +257,11 @@ def lane_of(values: Any, lane: int) -> Any:
 
 
 def _emit_compress(_: Any, builder: Any, __: Any, values: Any, chosen: Any) -> Any:
-    name = "llvm.experimental.vector.compress.v16f32"
-    return call_llvm(builder, name, FLOATS, values, chosen, FLOATS(ir.Undefined))
+    name = f"llvm.experimental.vector.compress.v16{values.type.element.intrinsic_name}"
+    return call_llvm(builder, name, values.type, values, chosen, values.type(ir.Undefined))
 
 
-@native(lanes, _emit_compress)
+@native(lambda kind, _: kind, _emit_compress)
 def compress(values: Any, chosen: Any) -> Any:
     """Move the chosen lanes to the front; the others then hold anything."""
     return values[np.argsort(~chosen, kind="stable")]
@@ -214,34 +278,6 @@ def _emit_store_where(_: Any, builder: Any, __: Any, array: Any, at: Any, *rest:
 def store_where(array: Any, index: int, values: Any, chosen: Any) -> None:
     """Write only the chosen lanes."""
     array[index + np.flatnonzero(chosen)] = values[chosen]
-
-
-def _emit_pick(context: Any, builder: Any, signature: Any, *arguments: Any) -> Any:
-    array, base, stride, indices, at, count = arguments
-    result = cgutils.alloca_once_value(builder, FLOATS(None))
-    origin, numbers = builder.gep(array, [base]), builder.gep(indices, [at])
-    with contextlib.ExitStack() as nested:
-        values = FLOATS(None)
-        for lane in range(LANES):
-            if lane in (4, 8):
-                more = builder.icmp_signed(">", count, count.type(lane))
-                nested.enter_context(builder.if_then(more))
-            index = builder.sext(builder.load(builder.gep(numbers, [INT32(lane)])), stride.type)
-            value = builder.load(builder.gep(origin, [builder.mul(index, stride)]))
-            values = builder.insert_element(values, value, INT32(lane))
-            builder.store(values, result)
-    return builder.load(result)
-
-
-@native(lanes, _emit_pick)
-def pick(array: Any, base: int, stride: int, indices: Any, at: int, count: int) -> Any:
-    """Read `array[base + stride * indices[at + lane]]` into the first 4, 8 or 16 lanes.
-
-    That is at least `count` of them, and the rest are zero.
-    """
-    values, size = splat(0), 4 if count <= 4 else 8 if count <= 8 else LANES
-    values[:size] = array[base + stride * indices[at : at + size].astype(np.int64)]
-    return values
 
 
 def _emit_power(_: Any, builder: Any, __: Any, values: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from windfirm.forest.loops import steps
-from windfirm.forest.pointers import as_word, random_bits, raw
+from windfirm.forest.pointers import as_word, random_share, raw
 from windfirm.forest.state import (
     BELOW,
     CHILD,
@@ -190,7 +190,7 @@ def _sample(
         for j in range(start, end):
             weight += np.float64(grown.weight[j])
         step = weight / (starts[i + 1] - starts[i])
-        j, ahead = start, random_bits(raw(random)) * 2.0**-32 * step
+        j, ahead = start, random_share(raw(random)) * step
         for sample in range(starts[i], starts[i + 1]):
             while ahead >= grown.weight[j] and j < end - 1:
                 ahead -= np.float64(grown.weight[j])

@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
+from windfirm.jit import inline
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Holder = TypeVar("Holder")
 Emitter = Callable[..., Any]
@@ -106,6 +108,18 @@ def wide(number: Any) -> int:
     return int(number)
 
 
+def _emit_choice(context: Any, builder: Any, signature: Any, *arguments: Any) -> Any:
+    choice = builder.select(*arguments)
+    choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return choice
+
+
+@native(types.int64, _emit_choice)
+def choose(condition: bool, this: int, other: int) -> int:
+    """Return `this` if `condition` holds, and else `other`, without a branch."""
+    return this if condition else other
+
+
 def _reinterpret(source: Any) -> Emitter:
     def emit(context: Any, builder: Any, signature: Any, value: Any) -> Any:
         value = context.cast(builder, value, signature.args[0], source)
@@ -145,13 +159,25 @@ def _emit_bits(context: Any, builder: Any, signature: Any, state: Any) -> Any:
     builder.store(bits, state)
     for shift, factor in _ROUNDS:
         bits = builder.mul(builder.xor(bits, builder.lshr(bits, INT64(shift))), INT64(factor))
-    return builder.lshr(bits, INT64(32))
+    return builder.lshr(builder.xor(bits, builder.lshr(bits, INT64(31))), INT64(11))
 
 
 @native(types.int64, _emit_bits)
-def random_bits(state: Any) -> int:
-    """Draw 32 bits from the SplitMix64 generator whose state is `state[0]`."""
+def _next_bits(state: Any) -> int:
+    """Draw 53 bits from the SplitMix64 generator whose state is `state[0]`."""
     state[0] = bits = (int(state[0]) + _GOLDEN) % 2**64
     for shift, factor in _ROUNDS:
         bits = (bits ^ bits >> shift) * factor % 2**64
-    return bits >> 32
+    return (bits ^ bits >> 31) >> 11
+
+
+@inline
+def random_bits(state: Any) -> int:
+    """Draw 32 bits."""
+    return _next_bits(state) >> 21
+
+
+@inline
+def random_share(state: Any) -> float:
+    """Draw a number from [0, 1)."""
+    return _next_bits(state) * 2.0**-53

@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 
 from windfirm.forest.encoding import encode, encode_sparse
 from windfirm.forest.grove import Grove
-from windfirm.forest.walking import walk_block, walk_rows
+from windfirm.forest.lanes import LANES
+from windfirm.forest.tree import HEADER, QUESTIONS, SHIFT
+from windfirm.forest.walking import SMALL_TREE, sift_block, walk_block, walk_rows
 from windfirm.runtime import open_executor
 
-# A block's values stay in the cache while each tree passes through it.
-BLOCK_VALUES = 1 << 20
+# Each tree passes over a block of rows. The block stays in the core's own cache, unless trees
+# are so large that it is cheaper to load them less often.
+CACHED_VALUES, BLOCK_VALUES = 1 << 17, 1 << 20
 # Fewer walks than this take less time than waking a thread.
 FEW_WALKS = 1 << 13
 FEW_ROWS = 16
@@ -31,6 +34,9 @@ class Walker:
         self.addresses = np.array([words.ctypes.data for words in self.trees], np.int64)
         self.first_level = np.full(len(grove.importances), -1, np.int32)
         self.first_level[grove.encoding.categorical] = grove.encoding.first_level[:-1]
+        self.is_wide = not all(words[SHIFT] for words in self.trees)
+        self.most_nodes = max(int(words[QUESTIONS]) - HEADER for words in self.trees) // 2
+        self.is_small = self.most_nodes <= SMALL_TREE and not len(grove.encoding.categorical)
 
     def encode(self, X: Any) -> Any:
         """Return rows as the trees read them."""
@@ -64,16 +70,22 @@ class Walker:
         wide[:, self.grove.columns] = sums
         return wide
 
-    def _walk(self, block: Any, trees: Any, *outputs: Any) -> None:
+    def _walk(self, block: Any, trees: Any, skipped: Any, sums: Any, leaves: Any) -> None:
         scalar, levels = self.grove.answers.scalar, self.first_level
+        columns, outputs = self.grove.encoding.categorical, (skipped, sums, leaves)
         if not isinstance(block, np.ndarray):
             features, starts = block.indices.astype(np.int32), block.indptr.astype(np.int64)
-            walk_rows(block.data, features, starts, trees, scalar, levels, *outputs)
+            general = self.is_wide or len(columns) > 0 or np.isnan(block.data).any()
+            walk_rows(block.data, features, starts, trees, scalar, levels, general, *outputs)
         elif len(block) < FEW_ROWS:
-            walk_rows(block.ravel(), _NO_FEATURES, _NO_STARTS, trees, scalar, levels, *outputs)
+            values = block.ravel()
+            walk_rows(values, _NO_FEATURES, _NO_STARTS, trees, scalar, levels, True, *outputs)
+        elif self.is_small and not len(skipped) and block.shape[1] < 4 * len(trees):
+            by_column = np.zeros((block.shape[1], len(block) + LANES), np.float32)
+            by_column[:, : len(block)] = block.T
+            sift_block(by_column, trees, scalar, sums, leaves)
         else:
-            columns, has_missing = self.grove.encoding.categorical, np.isnan(block.min())
-            walk_block(block, trees, scalar, columns, levels, has_missing, *outputs)
+            walk_block(block, trees, scalar, columns, levels, *outputs)
 
 
 def mean_answers(X: Any, walkers: Sequence[Walker], width: int) -> NDArray[np.float64]:
@@ -125,7 +137,8 @@ def by_blocks(
     row_size = max(row_size, X.shape[1] if isinstance(X, np.ndarray) else X.nnz // n_rows, 16)
     X = X if isinstance(X, np.ndarray) else X.tocsr()
     with open_executor(n_jobs, local=True) as executor:
-        rounds = -(-n_rows * row_size // (BLOCK_VALUES * executor.width))
+        values = min(BLOCK_VALUES, max(CACHED_VALUES, 4 * walkers[0].most_nodes))
+        rounds = -(-n_rows * row_size // (values * executor.width))
         step = -(-n_rows // (rounds * executor.width))
 
         def run(start: int) -> NDArray[Any]:

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from windfirm.forest.pointers import keep_alive, random_share, raw
+from windfirm.jit import OutVector, kernel
+
 MOST_ROWS = 2**28
 
 
@@ -61,15 +64,27 @@ def generator(seed: int) -> np.random.Generator:
 def draw_rows(sampling: Sampling, seed: int) -> NDArray[np.intp]:
     """Return the rows that the tree with this seed draws, with repeats."""
     n_rows, size, replace, weight = sampling
-    random = generator(seed)
     if replace and weight is None:
-        return random.integers(n_rows, size=size)
+        rows = np.empty(size, np.intp)
+        _bootstrap(np.uint64(seed), n_rows, rows)
+        return rows
+    random = generator(seed)
     if replace:
         # Sorted draws search the running total in the order of memory.
         return np.searchsorted(weight, (1 - np.sort(random.random(size))) * weight[-1])
     if weight is None or weight.all():
         return random.choice(n_rows, size, replace=False, shuffle=False)
     return random.choice(np.flatnonzero(weight), size, replace=False, shuffle=False)
+
+
+@kernel
+def _bootstrap(seed: np.uint64, n_rows: int, rows: OutVector[np.intp]) -> None:
+    # The tree's splits start from the seed itself.
+    state = np.empty(1, np.uint64)
+    state[0] = ~seed
+    for i in range(len(rows)):
+        rows[i] = int(random_share(raw(state)) * n_rows)
+    keep_alive(state, state)
 
 
 def all_weights(sampling: Sampling, seed: int) -> Any:

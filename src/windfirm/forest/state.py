@@ -14,7 +14,7 @@ DRAFT = 4
 CHILD, DEPTH, START, END = range(DRAFT)
 QUESTION, BELOW, ABOVE = DEPTH, START, END
 
-# The columns of `Work.amounts` that travel with the rows; a class or each output follows the weight.
+# The columns of `Work.amounts` that travel with the rows. Several outputs have a target each.
 ROW, WEIGHT, TARGET = range(3)
 
 MADE, STACKED = range(2)
@@ -41,6 +41,7 @@ class Rules(NamedTuple):
     min_leaf: int
     min_weight: float
     min_decrease: float
+    unit_weight: float = 1.0  # a weight of 1 as it is stored
 
 
 class Targets(NamedTuple):

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from windfirm.forest.gathering import pick
 from windfirm.forest.lanes import (
     LANES,
     below,
@@ -11,7 +12,7 @@ from windfirm.forest.lanes import (
     lesser,
     load,
     load_where,
-    pick,
+    shuffle,
     splat,
     store,
     where,
@@ -80,6 +81,15 @@ def _copy(
             prefetch(data.values, coming + min(used, LANES) - 1)
             values = load_where(data.values, work.rows[start + j] * data.n_features + lead, chosen)
             store(work.tile, target + j * LANES, values)
+            low, high, gaps = _widen(low, high, gaps, values)
+        return low, high, gaps
+    if data.n_features <= LANES:
+        present, order = below(data.n_features), load(work.features, lead)
+        for j in steps(top, bottom, 1):
+            prefetch(data.values, work.rows[start + j + AHEAD] * data.n_features)
+            row = load_where(data.values, work.rows[start + j] * data.n_features, present)
+            values = shuffle(row, order)
+            store(work.tile, j * LANES, values)
             low, high, gaps = _widen(low, high, gaps, values)
         return low, high, gaps
     # Whole rows are prefetched where candidates lie in most of their cache lines.

@@ -1,18 +1,39 @@
 """Walk rows down trees.
 
-Walks advance together, a level at a time, and those that reach a leaf drop out without a branch,
-so many loads are in flight at once. Many rows share one tree; a lone row walks all the trees.
+Walks advance together, a level at a time, so many loads are in flight at once, and those that
+reach a leaf drop out. Many rows share one tree; a lone row walks all the trees. A small tree is
+not walked at all: each of its nodes tests sixteen rows at a time.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.forest.pointers import as_float, keep_alive, raw, shorts_at, words_at
+from windfirm.forest.gathering import gather, gather_pairs
+from windfirm.forest.lanes import (
+    LANES,
+    as_floats,
+    below,
+    compress,
+    load,
+    number_of,
+    splat,
+    store,
+    where,
+    whole,
+)
+from windfirm.forest.loops import steps
+from windfirm.forest.pointers import as_float, choose, keep_alive, raw, shorts_at, wide, words_at
 from windfirm.forest.tree import HEADER, POSITIONS, QUESTIONS, SHIFT, TABLE
 from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
 
-WALKS = 512
+WALKS = 256
+# Testing all the rows at every node is faster in a tree of up to this many nodes.
+SMALL_TREE = 255
+
+# The parts of a queue: the node and the name of each walk under way, then of each that has ended.
+# A walk's name is its row or its tree. Once at a leaf, it holds the complement of the node.
+NODE, NAME, LEAF, ENDED, QUEUE = range(0, 5 * (WALKS + LANES), WALKS + LANES)
 
 
 class Results(NamedTuple):
@@ -33,7 +54,6 @@ def walk_block(
     scalar: bool,
     columns: Vector[np.int32],
     first_level: Vector[np.int32],
-    has_missing: bool,
     skipped: Matrix[np.uint8],
     sums: OutMatrix[np.float64],
     leaves: OutMatrix[np.int32],
@@ -51,63 +71,87 @@ def walk_block(
     for i in range(len(copy)):
         placed[i] = source[i]
     values = placed if len(columns) else source
-    memory = np.empty(5 * WALKS, np.int32)
+    memory = np.empty(QUEUE, np.int32)
     queue = raw(memory)
     for t in range(len(trees)):
         tree = words_at(trees[t])
         positions = shorts_at(trees[t] + 4 * tree[POSITIONS])
         for start in range(0, n_rows, WALKS):
-            size = min(WALKS, n_rows - start)
+            stop = min(start + WALKS, n_rows)
             for column in columns:
                 first = first_level[column]
-                for at in range(
-                    start * n_features + column, (start + size) * n_features, n_features
-                ):
+                for at in steps(start * n_features + column, stop * n_features, n_features):
                     if source[at] == source[at]:
                         placed[at] = positions[first + int(source[at])]
-            active = 0
-            for i in range(size):
-                queue[2 * active], queue[2 * active + 1], queue[4 * WALKS + i] = 0, i, -1
-                active += int(len(skipped) == 0 or not _is_set(skipped, t, start + i))
-            if has_missing or tree[SHIFT] == 0:
-                _descend(tree, values, start, n_features, queue, active, True)
-            else:
-                _descend(tree, values, start, n_features, queue, active, False)
-            for i in range(size):
-                if queue[4 * WALKS + i] >= 0:
-                    _record(results, tree, t, start + i, queue[4 * WALKS + i])
+            active, ended = _begin(queue, start, stop), 0
+            if len(skipped):
+                for i in steps(0, active, 1):
+                    queue[NODE + i] = -int(_is_set(skipped, t, start + i))
+                active, _ = _drop_ended(queue, active, 0)
+            while active:
+                _advance(tree, values, start, n_features, queue, active)
+                active, ended = _drop_ended(queue, active, ended)
+            for i in steps(0, ended, 1):
+                _record(results, tree, t, queue[ENDED + i], ~queue[LEAF + i])
     keep_alive(copy, memory)
 
 
 @inline
-def _descend(
-    tree: Any, values: Any, start: int, n_features: int, queue: Any, active: int, general: bool
-) -> None:
-    """Walk the queued (node, row) pairs to their leaves, left after both halves of the queue."""
-    shift = tree[SHIFT] & 31
-    mask, base = (1 << shift) - 1, start * n_features
-    source, target = 0, 2 * WALKS
-    while active:
-        kept = target
-        for i in range(source, source + 2 * active, 2):
-            node, row = queue[i], queue[i + 1]
-            word = tree[HEADER + 2 * node + 1]
-            question = _question(tree, node, word) if general else max(word, 0) & mask
-            value = values[base + row * n_features + (question >> 1)]
-            right = value > as_float(tree[HEADER + 2 * node])
-            if general:
-                right |= (value != value) & (question & 1 == 0)
-            queue[4 * WALKS + row] = node
-            queue[kept], queue[kept + 1] = 2 * (max(word, 0) >> shift) + 1 + int(right), row
-            kept += 2 * int(word >= 0)
-        active = (kept - target) >> 1
-        source, target = target, source
+def _begin(queue: Any, start: int, stop: int) -> int:
+    for i in range(stop - start):
+        queue[NODE + i], queue[NAME + i] = 0, start + i
+    return stop - start
 
 
 @inline
-def _question(tree: Any, node: int, word: int) -> int:
-    question = word & (1 << tree[SHIFT]) - 1 if tree[SHIFT] else tree[tree[QUESTIONS] + node]
-    return question & ~(word >> 31)
+def _advance(tree: Any, values: Any, start: int, n_features: int, queue: Any, active: int) -> None:
+    """Take each row one level down the tree."""
+    zero, one, shift = whole(0), whole(1), whole(tree[SHIFT])
+    for i in steps(0, active, LANES):
+        nodes, inside = load(queue, NODE + i), below(active - i)
+        thresholds, words = gather_pairs(tree, HEADER, nodes, inside)
+        inner = inside & ~(words < zero)
+        questions = words & whole((1 << tree[SHIFT]) - 1)
+        if tree[SHIFT] == 0:
+            questions = gather(tree, wide(tree[QUESTIONS]), nodes, inner)
+        rows = (load(queue, NAME + i) + whole(-start)) * whole(n_features)
+        x = gather(values, start * n_features, rows + (questions >> one), inner)
+        right = (as_floats(thresholds) < x) | ((x != x) & (questions & one < one))
+        children = (words >> shift) * whole(2) + where(right, whole(2), one)
+        store(queue, NODE + i, where(inner, children, nodes ^ whole(-1)))
+
+
+@inline
+def _question(tree: Any, shift: int, node: int, word: int, general: bool) -> int:
+    """Return a split's question, and 0 for a leaf."""
+    if general and shift == 0:
+        return tree[tree[QUESTIONS] + node] & ~(word >> 31)
+    return max(word, 0) & (1 << shift) - 1
+
+
+@inline
+def _next(
+    tree: Any, shift: int, node: int, word: int, question: int, value: np.float32, general: bool
+) -> int:
+    right = value > as_float(tree[HEADER + 2 * node])
+    if general:
+        right |= (value != value) & (question & 1 == 0)
+    return choose(word < 0, ~wide(node), 2 * (word >> shift) + 1 + int(right))
+
+
+@inline
+def _drop_ended(queue: Any, active: int, ended: int) -> tuple[int, int]:
+    """Move the walks that are at a leaf to the list of those ended; return both counts."""
+    kept = 0
+    for i in steps(0, active, LANES):
+        nodes, names, inside = load(queue, NODE + i), load(queue, NAME + i), below(active - i)
+        over, going = inside & (nodes < whole(0)), inside & ~(nodes < whole(0))
+        store(queue, NODE + kept, compress(nodes, going))
+        store(queue, NAME + kept, compress(names, going))
+        store(queue, LEAF + ended, compress(nodes, over))
+        store(queue, ENDED + ended, compress(names, over))
+        kept, ended = kept + number_of(going), ended + number_of(over)
+    return kept, ended
 
 
 @inline
@@ -126,7 +170,7 @@ def _record(results: Results, tree: Any, t: int, row: int, leaf: int) -> None:
         results.sums[row * results.width + answer] += 1
     else:
         at = tree[TABLE] + (answer - results.width) * results.width
-        for c in range(results.width):
+        for c in steps(0, results.width, 1):
             results.sums[row * results.width + c] += as_float(tree[at + c])
 
 
@@ -138,54 +182,99 @@ def walk_rows(
     trees: Vector[np.int64],
     scalar: bool,
     first_level: Vector[np.int32],
+    general: bool,
     skipped: Matrix[np.uint8],
     sums: OutMatrix[np.float64],
     leaves: OutMatrix[np.int32],
 ) -> None:
-    """Do as `walk_block` a row at a time, for CSR rows or, with no `features`, for dense ones."""
+    """Do as `walk_block` a row at a time, for CSR rows or, with no `features`, for dense ones.
+
+    Only `general` allows missing values, categories and trees with a section of questions.
+    """
     n_trees, n_features, dense = len(trees), len(first_level), len(row_start) == 0
     results = Results(raw(sums), raw(leaves), n_trees, sums.shape[1], scalar, len(sums) > 0)
     spread = np.zeros(0 if dense else n_features, np.float32)
-    memory = np.empty(3 * n_trees + 2, np.int32)
-    queue, reached = raw(memory), 2 * n_trees + 2
+    memory = np.empty(QUEUE + WALKS, np.int32)
+    queue, levels, addresses = raw(memory), raw(first_level), raw(trees)
     row_values = raw(values) if dense else raw(spread)
     for row in range(max(len(sums), len(leaves))):
-        start, end = (0, 0) if dense else (row_start[row], row_start[row + 1])
-        for i in range(start, end):
+        entries = range(0, 0) if dense else range(row_start[row], row_start[row + 1])
+        for i in entries:
             spread[features[i]] = values[i]
-        active = 0
-        for t in range(n_trees):
-            queue[2 * active], queue[2 * active + 1], queue[reached + t] = 0, t, -1
-            active += int(len(skipped) == 0 or not _is_set(skipped, t, row))
         base = row * n_features if dense else 0
-        _descend_all(raw(trees), row_values, base, raw(first_level), queue, active, reached)
-        for t in range(n_trees):
-            if queue[reached + t] >= 0:
-                _record(results, words_at(trees[t]), t, row, queue[reached + t])
-        for i in range(start, end):
+        for start in range(0, n_trees, WALKS):
+            stop = min(start + WALKS, n_trees)
+            active, ended = _begin(queue, start, stop), 0
+            while active:
+                if general:
+                    _advance_trees(addresses, row_values, base, levels, queue, active, True)
+                else:
+                    _advance_trees(addresses, row_values, base, levels, queue, active, False)
+                active, ended = _drop_ended(queue, active, ended)
+            # Answers are added in the order of the trees, as they are for a block.
+            for i in steps(0, ended, 1):
+                queue[QUEUE + queue[ENDED + i] - start] = ~queue[LEAF + i]
+            for t in steps(start, stop, 1):
+                if len(skipped) == 0 or not _is_set(skipped, t, row):
+                    _record(results, words_at(trees[t]), t, row, queue[QUEUE + t - start])
+        for i in entries:
             spread[features[i]] = 0
     keep_alive(spread, memory)
 
 
 @inline
-def _descend_all(
-    trees: Any, values: Any, base: int, first_level: Any, queue: Any, active: int, reached: int
+def _advance_trees(
+    trees: Any, values: Any, base: int, first_level: Any, queue: Any, active: int, general: bool
 ) -> None:
-    """Walk the queued (node, tree) pairs to their leaves, which are left from `reached` on."""
-    while active:
-        kept = 0
-        for i in range(0, 2 * active, 2):
-            node, t = queue[i], queue[i + 1]
+    """Take one row a level down each tree."""
+    for i in steps(0, active, 1):
+        node, address = queue[NODE + i], trees[queue[NAME + i]]
+        tree = words_at(address)
+        shift, word = tree[SHIFT] & 31, tree[HEADER + 2 * node + 1]
+        question = _question(tree, shift, node, word, general)
+        value = values[base + (question >> 1)]
+        if general and first_level[question >> 1] >= 0 and value == value:
+            positions = shorts_at(address + 4 * tree[POSITIONS])
+            value = np.float32(positions[first_level[question >> 1] + int(value)])
+        queue[NODE + i] = _next(tree, shift, node, word, question, value, general)
+
+
+@kernel
+def sift_block(
+    by_column: Matrix[np.float32],
+    trees: Vector[np.int64],
+    scalar: bool,
+    sums: OutMatrix[np.float64],
+    leaves: OutMatrix[np.int32],
+) -> None:
+    """Do as `walk_block` for small trees on numbers, given columns padded to whole lanes."""
+    n_rows, values = max(len(sums), len(leaves)), raw(by_column)
+    results = Results(raw(sums), raw(leaves), len(trees), sums.shape[1], scalar, len(sums) > 0)
+    memory = np.empty(WALKS, np.float32)
+    reached = raw(memory)
+    for start in range(0, n_rows, WALKS):
+        size = min(WALKS, n_rows - start)
+        for t in range(len(trees)):
             tree = words_at(trees[t])
-            word = tree[HEADER + 2 * node + 1]
-            question = _question(tree, node, word)
-            value, first = values[base + (question >> 1)], first_level[question >> 1]
-            if first >= 0 and value == value:
-                value = np.float32(shorts_at(trees[t] + 4 * tree[POSITIONS])[first + int(value)])
-            right = (value > as_float(tree[HEADER + 2 * node])) | (
-                (value != value) & (question & 1 == 0)
-            )
-            queue[reached + t] = node
-            queue[kept], queue[kept + 1] = 2 * (max(word, 0) >> tree[SHIFT]) + 1 + int(right), t
-            kept += 2 * int(word >= 0)
-        active = kept >> 1
+            for i in steps(0, size, LANES):
+                store(reached, i, splat(0))
+            # Children follow their parents, so one pass over the nodes takes rows to their leaves.
+            for node in steps(0, (tree[QUESTIONS] - HEADER) >> 1, 1):
+                word = tree[HEADER + 2 * node + 1]
+                if word < 0:
+                    continue
+                question, left = (
+                    _question(tree, tree[SHIFT], node, word, True),
+                    2 * (word >> tree[SHIFT]) + 1,
+                )
+                column = (question >> 1) * by_column.shape[1] + start
+                threshold, here = splat(as_float(tree[HEADER + 2 * node])), splat(node)
+                first, second = splat(left), splat(left + 1)
+                if_missing = first if question & 1 else second
+                for i in steps(0, size, LANES):
+                    x, at = load(values, column + i), load(reached, i)
+                    child = where(x <= threshold, first, where(x != x, if_missing, second))
+                    store(reached, i, where(at == here, child, at))
+            for i in range(size):
+                _record(results, tree, t, start + i, int(reached[i]))
+    keep_alive(memory, memory)

@@ -1,0 +1,71 @@
+"""Fill lanes from scattered places in memory."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from windfirm.forest.lanes import FLOATS, LANES, VECTORS, WORDS, lanes, like_items, splat, words
+from windfirm.forest.pointers import INT32, INT64, call_llvm, native
+
+
+def _gather(builder: Any, kind: Any, array: Any, base: Any, indices: Any, chosen: Any) -> Any:
+    origin = builder.bitcast(builder.gep(array, [base]), kind.element.as_pointer())
+    places = builder.gep(origin, [indices], source_etype=kind.element)
+    places.type = ir.VectorType(origin.type, LANES)  # llvmlite assumes one index, so one pointer.
+    name = f"llvm.masked.gather.v16{kind.element.intrinsic_name}.v16p0"
+    return call_llvm(builder, name, kind, places, INT32(4), chosen, kind(None))
+
+
+@native(
+    like_items, lambda _, builder, sig, *rest: _gather(builder, VECTORS[sig.return_type], *rest)
+)
+def gather(array: Any, base: int, indices: Any, chosen: Any) -> Any:
+    """Read `array[base + indices]` in the chosen lanes; the others are zero."""
+    items = [array[base + index] if on else 0 for index, on in zip(indices, chosen, strict=True)]
+    return np.array(items, getattr(array, "dtype", np.int32))
+
+
+def _emit_pairs(context: Any, builder: Any, signature: Any, *arguments: Any) -> Any:
+    pairs = _gather(builder, ir.VectorType(INT64, LANES), *arguments)
+    both = builder.bitcast(pairs, ir.VectorType(INT32, 2 * LANES))
+    orders = (WORDS(list(range(start, 2 * LANES, 2))) for start in (0, 1))
+    halves = [builder.shuffle_vector(both, both, order) for order in orders]
+    return context.make_tuple(builder, signature.return_type, halves)
+
+
+@native(types.UniTuple(words, 2), _emit_pairs)
+def gather_pairs(array: Any, base: int, indices: Any, chosen: Any) -> tuple[Any, Any]:
+    """Read the first and the second words of the given pairs of int32, with one load for both."""
+    return gather(array, base, 2 * indices, chosen), gather(array, base + 1, 2 * indices, chosen)
+
+
+def _emit_pick(context: Any, builder: Any, signature: Any, *arguments: Any) -> Any:
+    array, base, stride, indices, at, count = arguments
+    result = cgutils.alloca_once_value(builder, FLOATS(None))
+    origin, numbers = builder.gep(array, [base]), builder.gep(indices, [at])
+    with contextlib.ExitStack() as nested:
+        values = FLOATS(None)
+        for lane in range(LANES):
+            if lane in (4, 8):
+                more = builder.icmp_signed(">", count, count.type(lane))
+                nested.enter_context(builder.if_then(more))
+            index = builder.sext(builder.load(builder.gep(numbers, [INT32(lane)])), stride.type)
+            value = builder.load(builder.gep(origin, [builder.mul(index, stride)]))
+            values = builder.insert_element(values, value, INT32(lane))
+            builder.store(values, result)
+    return builder.load(result)
+
+
+@native(lanes, _emit_pick)
+def pick(array: Any, base: int, stride: int, indices: Any, at: int, count: int) -> Any:
+    """Read `array[base + stride * indices[at + lane]]` into the first 4, 8 or 16 lanes.
+
+    That is at least `count` of them, and the rest are zero.
+    """
+    values, size = splat(0), 4 if count <= 4 else 8 if count <= 8 else LANES
+    values[:size] = array[base + stride * indices[at : at + size].astype(np.int64)]
+    return values
