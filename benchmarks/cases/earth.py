@@ -109,11 +109,15 @@ def py_earth(task, settings, data):
     return trial(partial(Earth, **settings), task, data)
 
 
-def case(name, data, target, terms=41, task="fit", fast=False, peers="R", r="", long=False):
-    """Degree 2 and `terms` terms for all, or the defaults. R earth's fast mode is always on."""
+def case(name, data, target, terms=41, task="fit", fast=0, peers="R", r="", long=False):
+    """Degree 2 and `terms` terms for all, or the defaults. `fast` is the length of the queue.
+
+    Without it, windfirm searches every parent and R earth its default of 20.
+    """
     settings = {"max_degree": 2, "max_terms": terms, "thresh": 0} if terms else {}
     if fast:
-        settings["use_fast"] = True
+        settings |= {"use_fast": True, "fast_K": fast}
+        r = f"fast.k = {fast}"
     r_settings = ", ".join(filter(None, [terms and f"degree = 2, nk = {terms}, thresh = 0", r]))
     rivals = {}
     if "R" in peers:
@@ -133,8 +137,8 @@ CASES = [
     case("ozone1, defaults", ozone, 2, terms=None, peers="R py"),
     case("10,000 x 20, 41 terms", partial(friedman, 10_000), 15),
     case("100,000 x 20, 41 terms", partial(friedman, 100_000), 40),
-    case("20,000 x 200, 101 terms, fast", partial(friedman, 20_000, 200), 15, 101, fast=True),
-    case("20,000 x 20, 10 outputs, fast", partial(friedman, 20_000, 20, 10), 15, fast=True),
+    case("20,000 x 200, 101 terms, fast", partial(friedman, 20_000, 200), 15, 101, fast=5),
+    case("20,000 x 20, 10 outputs, fast", partial(friedman, 20_000, 20, 10), 15, fast=5),
     case("predict 1,000,000 rows", MILLION, 5, task="predict", peers="R py"),
     case("transform 1,000,000 rows", MILLION, 2, task="transform", peers="py"),
     case(
