@@ -43,6 +43,8 @@ def encode_frame(table: Any, schema: Schema | None) -> tuple[NDArray[Any], Schem
 
 def factorize(values: Any) -> tuple[NDArray[np.intp], list[Any]]:
     """Return each row's index among the distinct values, -1 for a gap, and those values."""
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
     if pa.types.is_dictionary(values.type):
         # Through the codes, which leaves out the levels that no row has.
         codes, used = factorize(values.indices)
