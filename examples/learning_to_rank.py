@@ -2,15 +2,14 @@
 
     python examples/learning_to_rank.py TRAIN TEST
 
-TRAIN and TEST are SVMlight/LETOR files, such as a fold of MSLR-WEB10K. Without them, a small
-generated set stands in. LambdaMART needs LightGBM, and the picture matplotlib.
+TRAIN and TEST are SVMlight/LETOR files, such as a fold of MSLR-WEB10K. LambdaMART
+needs LightGBM, and the picture matplotlib.
 """
 
 import argparse
 import time
 from importlib.util import find_spec
 
-import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -19,13 +18,6 @@ from sklearn.preprocessing import StandardScaler
 import windfirm as wf
 
 TREES_PER_BAG = 50
-
-
-def generated(seed):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(800, 6))
-    merit = X[:, 0] + X[:, 1] * X[:, 2] + rng.normal(scale=0.5, size=len(X))
-    return X, np.digitize(merit, [0, 1, 2]), np.arange(len(X)) // 20
 
 
 def ensembles(n_trees):
@@ -64,18 +56,13 @@ def draw(models, baseline, X, y, groups):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("train", nargs="?")
-    parser.add_argument("test", nargs="?")
-    parser.add_argument("--trees", type=int, help="500 for files, 100 for the generated set")
+    parser.add_argument("train")
+    parser.add_argument("test")
+    parser.add_argument("--trees", type=int, default=500, help="in each ensemble; 500")
     parser.add_argument("--cluster", help="anything that windfirm.connect takes; a local one")
     arguments = parser.parse_args()
-    if arguments.test:
-        X, y, groups = wf.read_ranking(arguments.train)
-        X_test, y_test, test_groups = wf.read_ranking(arguments.test, n_features=X.shape[1])
-    elif arguments.train:
-        parser.error("give both TRAIN and TEST")
-    else:
-        (X, y, groups), (X_test, y_test, test_groups) = generated(0), generated(1)
+    X, y, groups = wf.read_ranking(arguments.train)
+    X_test, y_test, test_groups = wf.read_ranking(arguments.test, n_features=X.shape[1])
 
     def evaluate(name, model, **fit_arguments):
         started = time.perf_counter()
@@ -86,7 +73,7 @@ def main():
         return score
 
     baseline = evaluate("linear", make_pipeline(StandardScaler(), Ridge()))
-    models = ensembles(arguments.trees or (500 if arguments.test else 100))
+    models = ensembles(arguments.trees)
     with wf.connect(arguments.cluster):
         for name, model in models.items():
             queries = {"groups": groups} if isinstance(model, wf.BaggingRanker) else {}

@@ -153,6 +153,12 @@ def test_warm_start_equals_one_fit_and_unseeded_fits_differ():
     assert not np.array_equal(one, other)
 
 
+def test_warm_start_refuses_other_classes():
+    model = wf.BaggingClassifier(n_estimators=1, warm_start=True).fit(X, relevance)
+    with pytest.raises(ValueError, match="warm_start needs the classes"):
+        model.set_params(n_estimators=2).fit(X, relevance + 1)
+
+
 class Spy(RegressorMixin, BaseEstimator):
     """Remembers what its fit was given, and with how many threads."""
 

@@ -7,7 +7,9 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -67,6 +69,14 @@ def test_queries_are_drawn_from_all_partitions(cluster, room, wrap):
     with dask.config.set(scheduler="threads"):
         expected = bag.fit(X, y, groups).predict(X)
     np.testing.assert_array_equal(bag.fit(wrap(X), wrap(y), wrap(groups)).predict(X), expected)
+
+
+@pytest.mark.parametrize("library", [sparse.csr_array, pl.DataFrame])
+def test_sparse_matrices_and_polars_tables_reach_workers(cluster, room, library):
+    bag, data = wf.BaggingRegressor(None, 2, max_samples=50, random_state=0), library(X)
+    with dask.config.set(scheduler="threads"):
+        expected = bag.fit(data, y).predict(data)
+    np.testing.assert_array_equal(bag.fit(data, y).predict(data), expected)
 
 
 def test_a_sample_too_large_for_a_worker_names_the_setting(cluster, monkeypatch):

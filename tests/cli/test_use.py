@@ -53,6 +53,19 @@ def test_columns_are_read_as_at_the_fit(run):
     assert "level of 'code' the model has not seen: 1" in result.stderr
 
 
+def test_a_model_of_complete_rows_leaves_the_others_blank(run, flats, monkeypatch):
+    flats.assign(area=flats["area"].mask(flats.index < 7)).to_csv("flats.csv", index=False)
+    command = "fit theil-sen flats.csv --target price --use area --out m.wf"
+    assert "pass --complete-rows" in run(command, fails=True).stderr
+    run(f"{command} --complete-rows")
+    monkeypatch.setattr(saved, "BATCH_ROWS", 5)
+    result = run("predict m.wf flats.csv --keep id")
+    expected = np.r_[[np.nan] * 7, wf.load("m.wf").predict(flats[["area"]][7:])]
+    np.testing.assert_allclose(table_of(result.stdout)["prediction"], expected)
+    assert "not predicted: 7" in result.stderr
+    assert run("score m.wf flats.csv --json").json["rows"] == 83
+
+
 def test_formulas_are_escaped_except_in_raw_and_parquet_output(run):
     cells = ["=1+1", "@cmd", " -2+3", "+x;=y", "\tz", "-5", 'say "a,b"', "plain"]
     table = pd.DataFrame({"=id": cells, "x": range(8), "y": ["=A1", "b"] * 4})
@@ -163,6 +176,16 @@ def test_show_describes_and_draws(run, model, words, pictures):
     assert (result["target"], result["rows"]) == ("price", 90)
     assert {Path(path).stem for path in result["plots"]} == pictures
     assert all(imread(path).std() > 0.01 for path in result["plots"])
+
+
+def test_show_lists_classes_draws_pairs_and_asks_for_data(run, flats):
+    run(f"{TREES} garage")
+    assert "Classes: Double, None, Single" in run("show m.wf").stdout
+    X = np.random.default_rng(0).random((200, 2))
+    wf.save(wf.EarthRegressor(max_degree=2).fit(X, X[:, 0] * X[:, 1]), "m.wf")
+    assert "pictures/pair.png" in run("show m.wf --plots pictures").stderr
+    wf.save(wf.TheilSenRegressor().fit(X[:, :1], X[:, 1]), "m.wf")
+    assert "show FILE DATA" in run("show m.wf --plots pictures", fails=True).stderr
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """Files as people save them give the clean table, or a message with the way out."""
 
+import bz2
 import gzip
+import lzma
 import warnings
 from decimal import Decimal
 
@@ -158,6 +160,25 @@ def test_levels_flags_and_long_integers_keep_their_meaning(read):
     }
 
 
+@pytest.mark.parametrize(
+    ("usual", "late", "expected"),
+    [
+        ("0,5", "1.234", 1234),
+        ("0,5", "1.5", "one decimal mark"),
+        ("0.5", "1,5", "one decimal mark"),
+        ("2024-01-31", "2024-02-30", "cannot be read as a date"),
+        ("2024-01-31", "2024-02-01T01:00+01:00", pd.Timestamp("2024-02-01")),
+    ],
+)
+def test_cells_below_the_first_lines_are_judged_alike(read, usual, late, expected):
+    content = "a;b\n" + f"{usual};0\n" * 300 + f"{late};0\n"
+    if isinstance(expected, str):
+        with pytest.raises(ValueError, match=expected):
+            read(content)
+    else:
+        assert read(content)["a"].iloc[-1] == expected
+
+
 def test_a_late_fraction_or_word_is_noticed(read):
     assert read("a\n" + "1\n" * 30_000 + "2.5\n")["a"].iloc[-1] == 2.5
     with pytest.raises(ValueError, match="'oops' in row 30001"):
@@ -212,7 +233,8 @@ def test_batches_keep_to_one_notation(tmp_path, monkeypatch):
 
 
 def test_compressed_parquet_and_feather_files(read, tmp_path):
-    pd.testing.assert_frame_equal(read(gzip.compress(CLEAN.encode()), "a.csv.GZ"), EXPECTED)
+    for module, name in [(gzip, "a.csv.GZ"), (bz2, "a.csv.bz2"), (lzma, "a.csv.xz")]:
+        pd.testing.assert_frame_equal(read(module.compress(CLEAN.encode()), name), EXPECTED)
     EXPECTED.set_index(np.array([5, 3, 9])).to_parquet(tmp_path / "a")
     feather.write_feather(EXPECTED, tmp_path / "b")
     with fsspec.open("memory://tables/c", "wb") as file:
@@ -229,6 +251,12 @@ def test_typed_columns_follow_the_options(tmp_path):
     assert wf.read_table(tmp_path / "a", columns="zip", missing=[-1])["zip"].isna().sum() == 1
     with pytest.raises(ValueError, match="'tags' holds list"):
         wf.read_table(tmp_path / "a")
+
+
+def test_numbers_stored_as_text_are_reported(tmp_path):
+    parquet.write_table(pa.table({"price": ["1.5", "NA", "7"]}), tmp_path / "a")
+    with pytest.warns(UserWarning, match="'price' that look like numbers"):
+        assert wf.read_table(tmp_path / "a")["price"].tolist() == ["1.5", "NA", "7"]
 
 
 def test_a_parquet_folder_is_read_in_natural_order(tmp_path):

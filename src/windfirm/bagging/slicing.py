@@ -46,7 +46,7 @@ def take_columns(X: Any, columns: NDArray[np.integer]) -> Any:
 
 
 def join_rows(pieces: list[Any]) -> Any:
-    """Stack pieces of one table."""
+    """Stack the partitions of a Dask collection."""
     first = pieces[0]
     if len(pieces) == 1:
         return first
@@ -54,9 +54,7 @@ def join_rows(pieces: list[Any]) -> Any:
         return np.concatenate(pieces)
     if sparse.issparse(first):
         return sparse.vstack(pieces, format="csr")
-    if hasattr(first, "iloc"):
-        return _join_pandas(pieces)
-    return nw.concat([nw.from_native(piece) for piece in pieces]).to_native()
+    return _join_pandas(pieces)
 
 
 def size_of(X: Any) -> int:

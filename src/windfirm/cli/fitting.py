@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 import windfirm as wf
 from windfirm.cli.messages import aligned, print_result, say
 from windfirm.cli.metrics import measure, outputs
 from windfirm.cli.models import make_estimator
-from windfirm.cli.rows import Roles, Rows, gaps, labelled_rows, split_names
+from windfirm.cli.rows import Roles, Rows, gaps, labelled_rows, rows_with_gaps, split_names
 from windfirm.cli.writing import check_output
 from windfirm.data.tables.columns import Reading
 from windfirm.data.tables.formats import RankingFile
@@ -71,6 +72,7 @@ def run_fit(request: Request, options: Options) -> None:
         if task == "classify" and rows.y.dtype.kind == "f":
             rows = rows._replace(y=rows.y.astype(np.int64))
         estimator = make_estimator(request.model, task, request.settings)
+        _check_gaps(request, estimator, rows.X)
         folds = [
             _validate(request, estimator, rows, test, number)
             for number, test in enumerate(_tests(request, estimator, task, rows), 1)
@@ -82,7 +84,8 @@ def run_fit(request: Request, options: Options) -> None:
     names = [*model.schema_.names, roles.target, *filter(None, [roles.weight])]
     readings = {name: list(file.readings[name]) for name in names}
     training = {**roles._asdict(), "missing": list(options.missing), "readings": readings}
-    write_model(model, request.out, training | {"rows": len(rows.y)})
+    training |= {"rows": len(rows.y), "complete_rows": request.complete_rows}
+    write_model(model, request.out, training)
 
     scores = {name: float(np.mean([fold[name] for fold in folds])) for name in _common(folds)}
     lines = [f"{type(model).__name__} fitted in {seconds:.2f} s and saved to {request.out}"]
@@ -94,7 +97,8 @@ def run_fit(request: Request, options: Options) -> None:
     if hasattr(model, "oob_score_"):
         summary["oob_score"] = model.oob_score_
         lines += [f"Out of bag: {model.oob_score_:.6g}"]
-    print_result(result | summary | {"columns": readings}, lines, request.as_json)
+    summary["columns"] = {name: file.readings[name]._asdict() for name in names}
+    print_result(result | summary, lines, request.as_json)
 
 
 def _roles(request: Request, file: TableFile) -> Roles:
@@ -138,7 +142,7 @@ def _read(request: Request, file: TableFile, roles: Roles) -> Rows:
         raise ValueError(f"{request.data} has no column left to use as a feature")
     rows = labelled_rows(X, table, roles)
     if request.complete_rows:
-        incomplete = np.logical_or.reduce([gaps(column) for column in rows.X.columns])
+        incomplete = rows_with_gaps(rows.X)
         say(f"Left out for a gap in a feature: {incomplete.sum():,}")
         if incomplete.all():
             raise ValueError("no row is complete; --drop the columns with most gaps")
@@ -197,6 +201,15 @@ def _task(request: Request, file: TableFile, roles: Roles, y: NDArray[Any]) -> s
         task = "regress"
     say(f"Classifying {name!r}" if task == "classify" else f"Regressing {name!r}")
     return task
+
+
+def _check_gaps(request: Request, estimator: Any, X: Any) -> None:
+    if isinstance(X, pa.Table) and not get_tags(estimator).input_tags.allow_nan:
+        for name in (name for name in X.column_names if gaps(X[name]).any()):
+            raise ValueError(
+                f"column {name!r} has missing values, which {request.model} does not accept; "
+                "pass --complete-rows to leave those rows out, or --drop the column"
+            )
 
 
 def _tests(request: Request, estimator: Any, task: str, rows: Rows) -> Iterator[NDArray[np.bool_]]:

@@ -34,9 +34,12 @@ def run_predict(
     names = list(dict.fromkeys(split_names(keep, source)))
 
     def batches() -> Iterator[Any]:
-        for X, _, kept in saved.batches(source, keep=names):
+        for X, _, kept, usable in saved.batches(source, keep=names):
             copied = dict(zip(kept.column_names, plain_text(kept).columns, strict=True))
             predicted = _predictions(saved.model, X, proba)
+            if not usable.all():
+                places = pa.array(np.cumsum(usable) - 1, mask=~usable)
+                predicted = {name: pa.array(v).take(places) for name, v in predicted.items()}
             if clash := copied.keys() & predicted.keys():
                 raise ValueError(f"cannot keep {clash.pop()!r}: the output has such a column")
             yield pa.table(copied | predicted)
@@ -59,9 +62,11 @@ def run_score(
     model, source = saved.model, saved.open(data, options)
     roles = saved.roles(source, target, weight, group)
     results, truths = [], []
-    for X, truth, _ in saved.batches(source, roles.named):
-        results.append(outputs(model, X))
+    for X, truth, *_ in saved.batches(source, roles.named):
+        results += [outputs(model, X)] if len(X) else []
         truths.append(plain_text(truth))
+    if not results:
+        raise ValueError(f"every row of {data} has a gap in a feature")
     output = np.concatenate(results)
     if output.ndim != 1 + hasattr(model, "classes_"):
         raise ValueError("this model has several outputs; score it from Python")
@@ -71,6 +76,10 @@ def run_score(
 
 
 def _predictions(model: Any, X: Any, proba: bool) -> dict[str, Any]:
+    if not len(X):
+        classes = getattr(model, "classes_", np.empty(0))
+        labels = pa.array(classes)[:0]
+        return {"prediction": labels} | {f"probability_{c}": np.empty(0) for c in classes if proba}
     predicted = model.predict(X).reshape(len(X), -1)
     if predicted.shape[1] > 1:
         if proba:

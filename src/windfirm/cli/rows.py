@@ -1,5 +1,6 @@
 """A file's rows by role: features, target, weights and queries."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -64,6 +65,11 @@ def labelled_rows(X: Any, table: Any, roles: Roles) -> Rows:
 def gaps(column: Any) -> NDArray[np.bool_]:
     """Mark a column's missing values."""
     return np.asarray(pc.is_null(column, nan_is_null=True))
+
+
+def rows_with_gaps(table: Any) -> NDArray[np.bool_]:
+    """Mark the rows that have a missing value in any column."""
+    return functools.reduce(np.logical_or, map(gaps, table.columns))
 
 
 def plain_text(table: Any) -> Any:

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from windfirm.cli.messages import say
-from windfirm.cli.rows import Roles
+from windfirm.cli.rows import Roles, rows_with_gaps
 from windfirm.data.tables.columns import Reading
 from windfirm.data.tables.formats import RankingFile
 from windfirm.data.tables.options import Options
@@ -19,6 +20,15 @@ from windfirm.storage.models import read_model
 
 # Probabilities can be far wider than the input, so a large row group is predicted in parts.
 BATCH_ROWS = 1 << 17
+
+
+class Batch(NamedTuple):
+    """``kept`` has every row, as typed; ``X`` and ``others`` have the ``usable`` ones."""
+
+    X: Any
+    others: Any
+    kept: Any
+    usable: NDArray[np.bool_]
 
 
 class Saved:
@@ -66,8 +76,8 @@ class Saved:
 
     def batches(
         self, file: TableFile, others: Sequence[str] = (), keep: Sequence[str] = ()
-    ) -> Iterator[tuple[Any, Any, Any]]:
-        """Yield features, other columns, and columns as typed; then report what was odd."""
+    ) -> Iterator[Batch]:
+        """Yield the file's rows in order; then report what was odd."""
         features = self.features or self._by_position(file, [*others, *keep])
         unseen: Counter[str] = Counter()
         for table, kept in file.batches(list(dict.fromkeys([*features, *others])), keep):
@@ -78,10 +88,14 @@ class Saved:
                     unseen[name] += len(cells) - (pc.sum(seen).as_py() or 0)
             for start in range(0, len(table), BATCH_ROWS):
                 part = table.slice(start, BATCH_ROWS)
-                X = part.select(features)
+                X, usable = part.select(features), np.ones(len(part), dtype=bool)
+                if self.training.get("complete_rows"):
+                    usable = ~rows_with_gaps(X)
+                    file.notes["rows with a gap in a feature, not predicted"] += (~usable).sum()
+                    X, part = X.filter(usable), part.filter(usable)
                 if not self.features:
                     X = np.column_stack([column.cast(pa.float64()) for column in X.columns])
-                yield X, part.select(list(others)), kept.slice(start, BATCH_ROWS)
+                yield Batch(X, part.select(list(others)), kept.slice(start, BATCH_ROWS), usable)
         for name, count in unseen.items():
             file.notes[f"rows whose level of {name!r} the model has not seen"] += count
         say(*file.report())

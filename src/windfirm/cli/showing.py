@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 import windfirm as wf
@@ -75,9 +76,10 @@ def _describe(saved: Saved) -> tuple[dict[str, Any], list[str]]:
 def _read(saved: Saved, data: str, options: Options, target: str | None) -> Rows:
     file = saved.open(data, options)
     roles = saved.roles(file, target, None, None)
-    features, truths, _ = zip(*saved.batches(file, roles.named), strict=True)
+    features, truths, *_ = zip(*saved.batches(file, roles.named), strict=True)
     X = _joined(features) if saved.features else np.concatenate(features)
-    return labelled_rows(X, _joined(truths), roles)
+    rows = labelled_rows(X, _joined(truths), roles)
+    return rows._replace(y=pd.Series(rows.y, name=roles.target))  # The name labels an axis.
 
 
 def _joined(tables: Any) -> Any:

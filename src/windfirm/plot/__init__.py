@@ -2,6 +2,7 @@
 
 from windfirm.plot.earth import basis_graph, effects, pair_effect, pruning_curve
 from windfirm.plot.ensembles import importances, score_by_trees
+from windfirm.plot.theilsen import robust_fit
 
 __all__ = [
     "basis_graph",
@@ -9,5 +10,6 @@ __all__ = [
     "importances",
     "pair_effect",
     "pruning_curve",
+    "robust_fit",
     "score_by_trees",
 ]

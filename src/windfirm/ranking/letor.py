@@ -54,7 +54,7 @@ def read_ranking(
     """
     from scipy.sparse import csr_matrix, vstack
 
-    from windfirm.data.tables.svmlight import check_dense_width, read_lines
+    from windfirm.data.tables.svmlight import check_dense_size, read_lines
 
     name = os.fspath(path)
     if np.dtype(dtype) not in (np.float32, np.float64):
@@ -77,7 +77,7 @@ def read_ranking(
     )
     if sparse:
         return vstack(list(parts), format="csr"), y, groups
-    check_dense_width(name, width)
+    check_dense_size(name, len(y), width, np.dtype(dtype).itemsize)
     dense, row = np.zeros((len(y), width), dtype=dtype), 0
     for part in parts:
         part.toarray(out=dense[row : row + part.shape[0]])

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,8 +14,8 @@ from pyarrow import csv
 
 from windfirm.data.tables.cells import GAP_MARKS, blank, every, may_contain
 from windfirm.data.tables.header import MAX_LINE_BYTES, find_header
-from windfirm.data.tables.numbers import plain_type
 from windfirm.data.tables.options import Options
+from windfirm.data.tables.shortcuts import plain_types
 
 _TOTAL = r"^\s*(grand total|totals?|sum|summe|gesamt|average|mean):?\s*$"
 
@@ -23,7 +23,7 @@ _TOTAL = r"^\s*(grand total|totals?|sum|summe|gesamt|average|mean):?\s*$"
 class DelimitedFile:
     """A text table. What is left out of it is counted in ``notes``."""
 
-    typed = False
+    typed, decimal = False, "."
 
     def __init__(self, path: str, options: Options, notes: Counter[str]) -> None:
         self.path, self.options, self.notes = path, options, notes
@@ -41,19 +41,20 @@ class DelimitedFile:
         self._ragged: Any = None
         self._spaces: list[None] = []
 
-    def read(self, columns: list[str] | None, text: Collection[str]) -> Any:
+    def read(self, columns: list[str] | None, kinds: Mapping[str, str]) -> Any:
         """Read the whole file; without ``columns``, all that hold data.
 
-        Columns that start as plain numbers, unless named in ``text``, come parsed, which
-        saves a copy. If one turns out otherwise, everything comes as text.
+        Columns that start as plain numbers or dates come parsed, unless ``kinds`` says
+        otherwise; that saves a copy. If one turns out not to be, everything comes as text.
         """
-        plain = self.options.decimal != "," and not self.options.missing
-        wanted = set(columns or self.names) - set(text) if plain else set()
+        wanted = set(columns or self.names)
         starts = zip(self.names, zip(*self.header.sample, strict=True), strict=False)
-        types = {name: plain_type(cells) for name, cells in starts if name in wanted}
+        types, self.decimal = plain_types(
+            {name: cells for name, cells in starts if name in wanted}, kinds, self.options
+        )
         with self._explained():
             try:
-                table = self._read({name: kind for name, kind in types.items() if kind})
+                table = self._read(types)
             except pa.ArrowInvalid:
                 table = self._read({})
         table = self._account(table)
@@ -107,6 +108,7 @@ class DelimitedFile:
             column_types=dict.fromkeys(self.names, pa.string()) | types,
             null_values=["", *GAP_MARKS] if types else [""],
             strings_can_be_null=not types,
+            decimal_point=self.decimal,
         )
         return reading, parsing, converting
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, Protocol
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from windfirm.data.tables.delimited import DelimitedFile
 from windfirm.data.tables.options import Options
-from windfirm.data.tables.svmlight import Lines, check_dense_width, read_lines
+from windfirm.data.tables.svmlight import Lines, check_dense_size, read_lines
 
 _SVMLIGHT = re.compile(
     rb"(\xef\xbb\xbf)?(?:[ \t]*(?:#[^\n]*)?\r?\n)*[ \t]*[-+\d.eE]+[ \t]+(qid|\d+):[-+\w.]+(\s|$)"
@@ -24,9 +24,10 @@ class Source(Protocol):
 
     typed: bool
     delimiter: str
+    decimal: str
     names: list[str]
 
-    def read(self, columns: list[str] | None, text: Collection[str]) -> Any: ...
+    def read(self, columns: list[str] | None, kinds: Mapping[str, str]) -> Any: ...
 
     def batches(self, columns: list[str]) -> Iterator[Any]: ...
 
@@ -54,7 +55,7 @@ def open_source(path: str, options: Options, notes: Counter[str]) -> Source:
 class ArrowFiles:
     """A Parquet or Feather file, or a folder of Parquet files."""
 
-    typed, delimiter = True, ""
+    typed, delimiter, decimal = True, "", ""
 
     def __init__(self, path: str, file_format: str) -> None:
         from pyarrow import dataset
@@ -70,7 +71,7 @@ class ArrowFiles:
             raise ValueError(f"{path} holds no Parquet files")
         self.names = [n for n in self.dataset.schema.names if not n.startswith("__index_level_")]
 
-    def read(self, columns: list[str] | None, text: Collection[str]) -> Any:
+    def read(self, columns: list[str] | None, kinds: Mapping[str, str]) -> Any:
         """Read every row."""
         settings = {"schema": self.dataset.schema, "columns": columns or self.names}
         return pa.concat_tables(file.to_table(**settings) for file in self._files())
@@ -100,7 +101,7 @@ class ArrowFiles:
 class RankingFile:
     """An SVMlight/LETOR file, as the columns label, qid, f1, f2 and so on."""
 
-    typed, delimiter = True, ""
+    typed, delimiter, decimal = True, "", ""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -108,12 +109,12 @@ class RankingFile:
         # Any feature may be asked for: one that the file lacks is 0.
         self.names = ["label", "qid"] if has_queries else ["label"]
 
-    def read(self, columns: list[str] | None, text: Collection[str]) -> Any:
+    def read(self, columns: list[str] | None, kinds: Mapping[str, str]) -> Any:
         """Read every row; without ``columns``, every feature up to the highest."""
         blocks = list(read_lines(self.path))
         if columns is None:
             width = max(block.X.shape[1] for block in blocks)
-            check_dense_width(self.path, width - 1)
+            check_dense_size(self.path, sum(len(block.y) for block in blocks), width - 1)
             first = 0 if any((block.X.indices == 0).any() for block in blocks) else 1
             columns = self.names + [f"f{index}" for index in range(first, width)]
         return _as_table(blocks, columns)
@@ -127,7 +128,7 @@ class RankingFile:
 
 def is_feature(name: str) -> bool:
     """Say whether this is the name of a feature of an SVMlight file."""
-    return bool(re.fullmatch(r"f\d{1,9}", name))
+    return bool(re.fullmatch(r"f\d{1,6}", name))
 
 
 def _as_table(blocks: list[Lines], columns: list[str]) -> Any:
@@ -138,7 +139,7 @@ def _as_table(blocks: list[Lines], columns: list[str]) -> Any:
     dense, row = np.empty((len(features), len(labels))), 0
     for block in blocks:
         block.X.resize(len(block.y), width)
-        dense[:, row : row + len(block.y)] = block.X.toarray()[:, indices].T
+        dense[:, row : row + len(block.y)] = block.X[:, indices].toarray().T
         row += len(block.y)
     found: dict[str, Any] = {"label": labels, **dict(zip(features, dense, strict=True))}
     if "qid" in columns:

@@ -1,7 +1,5 @@
 """Parse text cells as numbers, with a decimal point or a decimal comma."""
 
-import re
-from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -15,9 +13,6 @@ _SPACES = " '’\xa0\u202f\u2009"
 _SIGNS = r"[\s\p{Zs}\p{Sc}%‰°<>≤≥~()+\-−–='\"]*"
 # What a reader would call a number, with its signs: $1,200, (95), <0.5, 12 %.
 NUMBER_LIKE = rf"{_SIGNS}[.,]?\p{{Nd}}[\p{{Nd}}.,{_SPACES}]*(?:[eE][+-]?\d+)?{_SIGNS}"
-_WHOLE = re.compile(r"-?[0-9]{1,18}")
-_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
-_FRACTION = re.compile(r"-?[0-9]*\.?[0-9]+([eE][+-]?[0-9]+)?")
 
 
 def number_pattern(decimal: str) -> str:
@@ -53,16 +48,6 @@ def parse_flags(cells: Any) -> Any:
         if not every(pc.or_(pc.equal(words, "true"), pc.equal(words, "false"))):
             return None
     return pc.equal(words, "true")
-
-
-def plain_type(cells: Iterable[str]) -> Any:
-    """Give the type of cells that can only be plain numbers, or None."""
-    filled = [cell for cell in cells if cell and cell not in GAP_MARKS]
-    fractions = [cell for cell in filled if not _WHOLE.fullmatch(cell)]
-    if not fractions:
-        return pa.int64() if filled else None
-    clear = any("." in cell and not _THOUSANDS.fullmatch(cell) for cell in fractions)
-    return pa.float64() if clear and all(map(_FRACTION.fullmatch, fractions)) else None
 
 
 def _cast(cells: Any) -> Any:

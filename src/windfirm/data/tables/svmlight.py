@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import fsspec
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 # scikit-learn's parser is quadratic in the rows of one call when it reads query ids.
@@ -44,12 +45,14 @@ def read_lines(path: str) -> Iterator[Lines]:
         )
 
 
-def check_dense_width(path: str, n_features: int) -> None:
-    """Refuse a feature index that would make every dense row huge."""
-    if n_features > MAX_DENSE_FEATURES:
+def check_dense_size(path: str, n_rows: int, n_features: int, itemsize: int = 8) -> None:
+    """Refuse a sparse file that would be huge as a dense table."""
+    size, memory = n_rows * n_features * itemsize, psutil.virtual_memory().total
+    if n_features > MAX_DENSE_FEATURES or size > memory:
         raise ValueError(
-            f"{path} has {n_features:,} features, above the limit of {MAX_DENSE_FEATURES:,} "
-            "for a dense table; read it with read_ranking(path, sparse=True)"
+            f"{path} has {n_rows:,} rows of {n_features:,} features, but a dense table is limited "
+            f"to {MAX_DENSE_FEATURES:,} features and to this machine's {memory / 1e9:.0f} GB; "
+            "read it with read_ranking(path, sparse=True)"
         )
 
 

@@ -8,9 +8,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windfirm.data.tables.cells import blank, find_column, tidy_name
+from windfirm.data.tables.cells import GAP_MARKS, blank, every, find_column, matches, tidy_name
 from windfirm.data.tables.columns import Cells, Reading, readings_of
+from windfirm.data.tables.dates import DATE_LIKE, ISO
 from windfirm.data.tables.formats import RankingFile, is_feature, open_source
+from windfirm.data.tables.numbers import NUMBER_LIKE
 from windfirm.data.tables.options import Options
 
 
@@ -48,9 +50,11 @@ class TableFile:
         """Read these columns, under these names, or all but ``drop``, as an Arrow table."""
         found = None if columns is None else [self.find(name) for name in columns]
         dropped = {self.find(name) for name in drop}
-        known = [name for name, how in self.readings.items() if how.kind != "number"]
-        text = {*dropped, *self._text, *(self.find(name) for name in known if self.has(name))}
-        raw = self.source.read(None if found is None else list(dict.fromkeys(found)), text)
+        kinds = dict.fromkeys(dropped | self._text, "category")
+        kinds |= {
+            self.find(name): how.kind for name, how in self.readings.items() if self.has(name)
+        }
+        raw = self.source.read(None if found is None else list(dict.fromkeys(found)), kinds)
         if not len(raw):
             raise ValueError(f"{self.path} has no rows")
         names = raw.column_names if columns is None else columns
@@ -120,7 +124,10 @@ class TableFile:
         if not self.source.typed:
             if values.type == pa.string():
                 return readings_of(cells, self.options, known)
-            return {Reading("number", "." if values.type == pa.float64() else ""): values}
+            notations = {pa.float64(): self.source.decimal, pa.int64(): ""}
+            return {
+                Reading(kind_of(cells.name, values.type), notations.get(values.type, ISO)): values
+            }
         if pa.types.is_decimal(values.type) or pa.types.is_null(values.type):
             values = values.cast(pa.float64())
         kind = kind_of(cells.name, values.type)
@@ -128,6 +135,8 @@ class TableFile:
             if self.options.missing and kind != "date":
                 marked = pc.is_in(values.cast(pa.string()), pa.array(self.options.missing))
                 values = pc.if_else(marked, None, values)
+            if known is None and kind == "category":
+                self._note_stored_numbers(cells.name, values)
             return {Reading(kind): values}
         return readings_of(cells._replace(text=values.cast(pa.string())), self.options, known)
 
@@ -150,6 +159,12 @@ class TableFile:
             f"mark; pass {self.options.spell('decimal', '.')} or "
             f"{self.options.spell('decimal', ',')}"
         )
+
+    def _note_stored_numbers(self, name: str, values: Any) -> None:
+        start = blank(values[:1000].cast(pa.string()), GAP_MARKS).drop_null()
+        if len(start) and every(matches(start, f"{NUMBER_LIKE}|{DATE_LIKE}")):
+            note = f"rows of {name!r} that look like numbers or dates but are stored as categories"
+            self.notes[note] += len(values)
 
     def _note_near_levels(self, name: str, levels: Any) -> None:
         plain = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(levels, "NFKC")), ".")
