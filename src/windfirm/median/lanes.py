@@ -23,6 +23,7 @@ Lanes = NDArray[np.float64]
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
+_BYTES = ir.IntType(8).as_pointer()
 
 
 class LanesType(types.Type):
@@ -103,24 +104,38 @@ def _emit_gather(builder: Any, array: Any, row: Any, column: Any) -> Any:
     down, across = cgutils.unpack_tuple(builder, array.strides)
     last = builder.sub(builder.extract_value(array.shape, 0), builder.add(row, row.type(1)))
     offset = builder.add(builder.mul(row, down), builder.mul(column, across))
-    first = builder.gep(builder.bitcast(array.data, ir.IntType(8).as_pointer()), [offset])
-    adjacent = builder.and_(
-        builder.icmp_signed("==", down, down.type(8)),
-        builder.icmp_signed(">=", last, last.type(LANES - 1)),
-    )
+    first = builder.gep(builder.bitcast(array.data, _BYTES), [offset])
     result = cgutils.alloca_once(builder, _VECTOR)
-    with builder.if_else(adjacent) as (together, apart):
-        with together:
-            whole = builder.load(builder.bitcast(first, _VECTOR.as_pointer()), align=8)
-            builder.store(whole, result)
-        with apart:
-            values = []
-            for lane in map(last.type, range(LANES)):
-                step = builder.select(builder.icmp_signed("<", lane, last), lane, last)
-                address = builder.gep(first, [builder.mul(step, down)])
-                values.append(builder.load(builder.bitcast(address, array.data.type)))
-            builder.store(_pack(builder, values), result)
+
+    def read(steps: list[Any]) -> None:
+        addresses = [builder.gep(first, [builder.mul(step, down)]) for step in steps]
+        values = [builder.load(builder.bitcast(at, array.data.type)) for at in addresses]
+        builder.store(_pack(builder, values), result)
+
+    lanes = [last.type(lane) for lane in range(LANES)]
+    with builder.if_else(builder.icmp_signed(">=", last, lanes[-1]), likely=True) as (whole, end):
+        with whole, builder.if_else(builder.icmp_signed("==", down, down.type(8))) as (run, apart):
+            with run:
+                vector = builder.load(builder.bitcast(first, _VECTOR.as_pointer()), align=8)
+                builder.store(vector, result)
+            with apart:
+                read(lanes)
+        with end:
+            read([builder.select(builder.icmp_signed("<", i, last), i, last) for i in lanes])
     return builder.load(result)
+
+
+def _emit_pick(builder: Any, array: Any, places: Any, shift: Any) -> Any:
+    first = builder.gep(array.data, [shift])
+    places = cgutils.unpack_tuple(builder, places)
+    return _pack(builder, [builder.load(builder.gep(first, [place])) for place in places])
+
+
+def _emit_prefetch(builder: Any, array: Any, index: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INDEX, _INDEX, _INDEX])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    address = builder.bitcast(builder.gep(array.data, [index]), _BYTES)
+    builder.call(function, [address, _INDEX(0), _INDEX(2), _INDEX(1)])
 
 
 def _emit_store(builder: Any, array: Any, index: Any, value: Any) -> None:
@@ -153,6 +168,17 @@ def store(array: Floats, index: int, value: Lanes) -> None:
 def gather(matrix: Floats, row: int, column: int) -> Lanes:
     """Read down a column of a matrix in any layout; past the end, the last row repeats."""
     return matrix[np.minimum(np.arange(row, row + LANES), len(matrix) - 1), column]
+
+
+@_lowered(_emit_pick, _LANES, types.Array, types.UniTuple, types.Integer)
+def pick(array: Floats, places: Any, shift: int) -> Lanes:
+    """Read `shift` past each of eight places."""
+    return array.reshape(-1)[np.add(places, shift)]
+
+
+@_lowered(_emit_prefetch, types.none, types.Array, types.Integer)
+def prefetch(array: Floats, index: int) -> None:
+    """Start to bring a value into the cache. Any index is safe."""
 
 
 @_lowered(lambda builder, value: _pack(builder, [value] * LANES), _LANES, types.Float)

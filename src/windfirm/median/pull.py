@@ -12,6 +12,7 @@ from windfirm.median.lanes import (
     if_less,
     load,
     multiply_add,
+    prefetch,
     root,
     splat,
     store,
@@ -42,6 +43,8 @@ def sum_pull(
     within `radius`, and the nearest point's distance and row.
     """
     n_points, width = points.shape
+    # Whether rows or columns are contiguous, this touches each cache line of the next tile.
+    row_step, column_step = points.strides[0] // 8, max(LANES, points.strides[1] // 8)
     curved = len(curvature) > 0
     stride = TILE if curved else LANES
     tile = aligned(max(width, len(curvature)) * stride)
@@ -67,6 +70,7 @@ def sum_pull(
             slot = i if curved else 0
             square = along = zero
             for j in range(width):
+                prefetch(points, (start + i + TILE) * row_step + j * column_step)
                 shifted = gather(points, start + i, j) - splat(frame[0, j])
                 offset = clip(multiply_add(shifted, splat(zoom), -splat(frame[1, j])), far)
                 store(tile, j * stride + slot, offset)

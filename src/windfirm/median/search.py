@@ -16,9 +16,9 @@ from windfirm.median.pull import FAR, sum_pull
 from windfirm.median.weighted import median
 from windfirm.runtime import Executor, Ref
 
-SAMPLE_SIZE = 2048
 # Above this a Hessian costs more than the passes that it saves.
 NEWTON_DIMENSIONS = 32
+SHORT_STEP = 1e-3
 REMEMBERED_STEPS = 8
 # Points this close to a position, relative to their spread, count as lying on it.
 TOUCHING = 1e-11
@@ -58,6 +58,11 @@ class Trial(NamedTuple):
         return max(0.0, _length(self.pull) - self.resting)
 
 
+def sample_size(n_dimensions: int) -> int:
+    """The number of points from which the search gets its start."""
+    return max(32, min(2048, 2**15 // n_dimensions))
+
+
 def find_median(
     executor: Executor,
     blocks: list[Ref[Any]],
@@ -70,14 +75,15 @@ def find_median(
     """Minimise the sum of distances to `blocks`, of total weight `mass`, starting from a sample."""
     frame = _choose_frame(sample, sample_weight, mass)
 
-    def score(base: Floats, positions: list[Floats]) -> list[Trial]:
-        by_block = executor.sweep(_score_block, blocks, frame, base, np.array(positions))
+    def score(base: Floats, positions: list[Floats], curved: bool) -> list[Trial]:
+        by_block = executor.sweep(_score_block, blocks, frame, base, np.array(positions), curved)
         return [_combine(parts) for parts in zip(*by_block, strict=True)]
 
     if max_iter == 0:
         return Median(frame.origin, 0, False)
     start = np.zeros(len(frame.origin))
-    (here,) = score(start, [start])
+    newton = len(start) <= NEWTON_DIMENSIONS
+    (here,) = score(start, [start], newton)
     history: list[tuple[Floats, Floats]] = []
     careful, stretch = False, 4.0
     for passes in range(1, max_iter + 1):
@@ -85,8 +91,7 @@ def find_median(
             break
         pull = here.pull * (here.force / _length(here.pull))
         weiszfeld = pull / here.closeness
-        secant = _secant_step(pull, here.closeness, history)
-        bold = _newton_step(pull, here) if here.curvature.size else secant
+        bold = _newton_step(pull, here) if newton else _secant_step(pull, here.closeness, history)
         # The harmonic mean of the distances is the unit: it shrinks near a corner.
         error = max(_length(bold), _length(weiszfeld))
         if error <= max(tol / here.closeness, PRECISION * _length(here.position)):
@@ -94,11 +99,17 @@ def find_median(
         if passes == max_iter:
             return Median(frame.origin + (here.position + weiszfeld) / frame.zoom, passes, False)
 
-        steps = [stretch * weiszfeld, weiszfeld, secant, secant / 2, bold, bold / 2]
-        positions = [here.position + step for step in (steps if careful else [bold])]
+        positions = [here.position + bold]
         if careful:
+            secant = _secant_step(pull, here.closeness, history)
+            steps = [stretch * weiszfeld, weiszfeld, secant, secant / 2]
+            positions = [here.position + step for step in steps + [bold, bold / 2] * newton]
             positions.append((here.nearest - frame.origin) * frame.zoom)
-        trials = score(here.position, positions)
+        # Over a short step the Hessian, which is half of a pass's cost, stays as it is.
+        curved = newton and (careful or error * here.closeness > SHORT_STEP)
+        trials = score(here.position, positions, curved)
+        if newton and not curved:
+            trials = [trial._replace(curvature=here.curvature) for trial in trials]
         best = max(trials, key=lambda trial: (trial.force <= PRECISION, trial.gain))
         if careful:
             stretch = stretch * 4 if trials[0].gain > trials[1].gain else max(2.0, stretch / 4)
@@ -125,13 +136,15 @@ def _choose_frame(sample: Floats, weight: Floats | None, mass: float) -> Frame:
     return Frame(origin, zoom, TOUCHING * spread * zoom, mass)
 
 
-def _score_block(block: Any, frame: Frame, base: Floats, positions: Floats) -> list[Trial]:
+def _score_block(
+    block: Any, frame: Frame, base: Floats, positions: Floats, curved: bool
+) -> list[Trial]:
     points = block.X.astype(np.float64, copy=False)
     weight, mass = (np.empty(0), frame.mass)
     if block.weight is not None:
         weight, mass = block.weight / frame.mass, 1.0
     width = len(base)
-    size = padded(width) if width <= NEWTON_DIMENSIONS else 0
+    size = padded(width) if curved else 0
     trials = []
     for position in positions:
         pull, curvature = np.empty(width), np.zeros((size, size))
@@ -139,12 +152,16 @@ def _score_block(block: Any, frame: Frame, base: Floats, positions: Floats) -> l
         gain, closeness, resting, distance, row = sum_pull(
             points, weight, where, frame.zoom, frame.radius, pull, curvature
         )
-        sums = (part / mass for part in (gain, closeness, resting, pull, curvature[:width, :width]))
-        trials.append(Trial(position, *sums, distance, points[row].copy()))  # type: ignore[call-arg, arg-type]
+        sums = (gain / mass, closeness / mass, resting / mass, pull / mass)
+        trials.append(
+            Trial(position, *sums, curvature[:width, :width] / mass, distance, points[row].copy())
+        )
     return trials
 
 
 def _combine(parts: tuple[Trial, ...]) -> Trial:
+    if len(parts) == 1:
+        return parts[0]
     closest = min(parts, key=lambda part: part.nearest_distance)
     summed = ("gain", "closeness", "resting", "pull", "curvature")
     return closest._replace(**{name: sum(getattr(part, name) for part in parts) for name in summed})
@@ -152,7 +169,7 @@ def _combine(parts: tuple[Trial, ...]) -> Trial:
 
 def _newton_step(pull: Floats, here: Trial) -> Floats:
     # Points on a line have no curvature along it: the ridge makes that step long, not undefined.
-    hessian = here.closeness * (1 + 1e-12) * np.eye(len(pull)) - here.curvature
+    hessian = np.trace(here.curvature) * (1 + 1e-12) * np.eye(len(pull)) - here.curvature
     return np.clip(solve_gram(hessian, pull), -FAR, FAR)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from windfirm.median.lanes import Floats
-from windfirm.median.search import SAMPLE_SIZE, find_median
+from windfirm.median.search import find_median, sample_size
 from windfirm.median.weighted import spread_evenly
 from windfirm.runtime import open_executor
 
@@ -55,13 +55,14 @@ def spatial_median(
                 raise ValueError(
                     f"column {column.name!r} holds text, which has no distances; drop it"
                 )
-        if data.n_rows <= SAMPLE_SIZE:
+        size = sample_size(data.n_features)
+        if data.n_rows <= size:
             sample, weight = executor.fetch(data.take(np.arange(data.n_rows))).X, data.weight
         else:
             rows = (
-                np.arange(SAMPLE_SIZE) * data.n_rows // SAMPLE_SIZE
+                np.arange(size) * data.n_rows // size
                 if data.weight is None
-                else spread_evenly(data.weight, SAMPLE_SIZE)
+                else spread_evenly(data.weight, size)
             )
             sample, weight = executor.fetch(data.take(rows)).X, None
         mass = data.n_rows if data.weight is None else data.weight.sum()

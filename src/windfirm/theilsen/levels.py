@@ -22,7 +22,7 @@ class Level(NamedTuple):
 
 
 def find_levels(design: Design) -> list[Level]:
-    """Return a level for each column of two values, and a baseline for each run of disjoint ones."""
+    """Return a level for each two-valued column, and a baseline for each run of disjoint ones."""
     columns = design.columns[:-1]
     centred = design.terms.feature[0] == INTERCEPT
     low, high = columns.min(axis=1), columns.max(axis=1)

@@ -177,16 +177,19 @@ def repeated_median_line(
 def _fit_block(block: Any, times: Times, z: float, omit: bool, n_jobs: int | None = 1) -> Floats:
     """Fit the series along the last axis."""
     series = read_values(block, "y", omit).reshape(-1, len(times.values))
-    order = np.flatnonzero(~np.isnan(times.values)).astype(np.int32)
-    x = times.values[order]
-    ascending = sort_pairs(x, x)
-    x, order = x[ascending], order[ascending]
-    del ascending
+    x = times.values
+    order: Any = slice(None)
+    if not (x[:-1] <= x[1:]).all():
+        present = np.flatnonzero(~np.isnan(x)).astype(np.int32)
+        order = present[sort_pairs(x[present], x[present])]
+        x = x[order]
     step = max(1, BATCH_VALUES // len(x))
-    batches = [series[start : start + step] for start in range(0, len(series), step)]
-    with open_executor(n_jobs, local=True) as executor:
-        fits = executor.sweep(_fit_batch, batches, order, x, z)
-    results = np.concatenate([np.empty((0, N_OUTPUTS)), *fits])
+    if len(series) <= step:
+        results = _fit_batch(series, order, x, z)
+    else:
+        batches = [series[start : start + step] for start in range(0, len(series), step)]
+        with open_executor(n_jobs, local=True) as executor:
+            results = np.concatenate(executor.sweep(_fit_batch, batches, order, x, z))
     results[:, 1] -= results[:, 0] * times.origin
     return results.reshape(*block.shape[:-1], N_OUTPUTS)
 

@@ -17,6 +17,8 @@ from windfirm.median.lanes import (
     if_less,
     load,
     multiply_add,
+    pick,
+    prefetch,
     root,
     splat,
     store,
@@ -28,23 +30,65 @@ SINGULAR = 1e-10
 
 @routine
 def allocate(width: int, size: int) -> Floats:
-    """Make room for the matrix and three more columns: the diagonal, the factors and a verdict."""
-    return aligned((padded(width) + 3) * size * LANES)
+    """Make room for the matrix, and for the columns of numbers that `solve_lanes` keeps."""
+    return aligned((padded(width) + 4) * size * LANES)
 
 
 @inline
-def _reflect_four(work: Floats, mirror: int, first: int, length: int, stride: int, by: Any) -> None:
+def _fill(rows: Floats, picks: Any, work: Floats) -> None:
+    size, width = len(picks), rows.shape[1]
+    for i in range(size):
+        for lane in range(LANES):
+            prefetch(rows, picks[i, lane] * width)
+            prefetch(rows, picks[i, lane] * width + width - 1)
+    for i in range(size):
+        places = (
+            picks[i, 0] * width, picks[i, 1] * width, picks[i, 2] * width, picks[i, 3] * width,
+            picks[i, 4] * width, picks[i, 5] * width, picks[i, 6] * width, picks[i, 7] * width,
+        )  # fmt: skip
+        for j in range(width):
+            store(work, (j * size + i) * LANES, pick(rows, places, j))
+
+
+@inline
+def _store_four(work: Floats, index: int, stride: int, values: Any) -> None:
+    store(work, index, values[0])
+    store(work, index + stride, values[1])
+    store(work, index + 2 * stride, values[2])
+    store(work, index + 3 * stride, values[3])
+
+
+@inline
+def _reflect_twice(
+    work: Floats, mirror: int, first: int, length: int, stride: int, by: Any
+) -> None:
+    """Apply two consecutive reflections to four columns, reading and writing those once.
+
+    `by` holds the two reflections' factors and the product of their vectors.
+    """
     zero = splat(0.0)
-    sums = (zero, zero, zero, zero)
+    zeros = (zero, zero, zero, zero)
+    # The second vector starts one row further down.
+    tops = load_four(work, first, stride)
+    one, two = add_four(load(work, mirror), tops, zeros), zeros
+    for i in range(LANES, length, LANES):
+        values = load_four(work, first + i, stride)
+        one = add_four(load(work, mirror + i), values, one)
+        two = add_four(load(work, mirror + stride + i), values, two)
+    one = add_four(by[0], one, zeros)
+    two = add_four(by[1], add_four(by[2], one, two), zeros)
+    _store_four(work, first, stride, add_four(load(work, mirror), one, tops))
+    for i in range(LANES, length, LANES):
+        values = add_four(load(work, mirror + i), one, load_four(work, first + i, stride))
+        _store_four(work, first + i, stride, add_four(load(work, mirror + stride + i), two, values))
+
+
+@inline
+def _product(work: Floats, a: int, b: int, length: int) -> Any:
+    result = splat(0.0)
     for i in range(0, length, LANES):
-        sums = add_four(load(work, mirror + i), load_four(work, first + i, stride), sums)
-    sums = (sums[0] * by, sums[1] * by, sums[2] * by, sums[3] * by)
-    for i in range(0, length, LANES):
-        values = add_four(load(work, mirror + i), sums, load_four(work, first + i, stride))
-        store(work, first + i, values[0])
-        store(work, first + i + stride, values[1])
-        store(work, first + i + 2 * stride, values[2])
-        store(work, first + i + 3 * stride, values[3])
+        result = multiply_add(load(work, a + i), load(work, b + i), result)
+    return result
 
 
 @routine
@@ -57,42 +101,42 @@ def solve_lanes(rows: Floats, picks: Any, work: Floats) -> tuple[int, int]:
     size, width = len(picks), rows.shape[1]
     n_terms, stride = width - 1, size * LANES
     diagonal = padded(width) * stride
-    factors, verdicts = diagonal + stride, diagonal + 2 * stride
-    for i in range(size):
-        for lane in range(LANES):
-            row, place = np.uint64(picks[i, lane]), i * LANES + lane
-            for j in range(width):
-                work[np.uint64(j * stride + place)] = rows[row, j]
+    factors, overlaps, verdicts = diagonal + stride, diagonal + 2 * stride, diagonal + 3 * stride
+    _fill(rows, picks, work)
 
     zero, one = splat(0.0), splat(1.0)
     sound = one
     # Four columns at a time stay in cache while all earlier reflections pass over them.
     for panel in range(0, width, 4):
-        for j in range(min(panel + 4, n_terms)):
-            top, length = j * stride + j * LANES, (size - j) * LANES
-            if j < panel:
-                by = load(work, factors + j * LANES)
-                _reflect_four(work, top, panel * stride + j * LANES, length, stride, by)
-                continue
-            above, below = one, zero
-            for i in range(j * stride, top, LANES):
-                above = multiply_add(load(work, i), load(work, i), above)
-            for i in range(top, top + length, LANES):
-                below = multiply_add(load(work, i), load(work, i), below)
-            sound = if_less(splat(SINGULAR**2) * above, below, sound, zero)
+        for j in range(0, panel, 2):
+            row = j * LANES
+            pair = (
+                load(work, factors + row),
+                load(work, factors + row + LANES),
+                load(work, overlaps + row),
+            )
+            _reflect_twice(work, j * stride + row, panel * stride + row, stride - row, stride, pair)
+        for j in range(panel, min(panel + 4, n_terms)):
+            row = j * LANES
+            top, length = j * stride + row, stride - row
+            above, below = (
+                _product(work, j * stride, j * stride, row),
+                _product(work, top, top, length),
+            )
+            sound = if_less(splat(SINGULAR**2) * (one + above), below, sound, zero)
             head, norm = load(work, top), root(below)
             pivot = if_less(head, zero, norm, -norm)
-            by = one / (head * pivot - below)
+            factor = one / (head * pivot - below)
             store(work, top, head - pivot)
-            store(work, diagonal + j * LANES, one / pivot)
-            store(work, factors + j * LANES, by)
+            store(work, diagonal + row, one / pivot)
+            store(work, factors + row, factor)
+            if j % 2:
+                store(work, overlaps + row - LANES, _product(work, top - stride, top, length))
             for later in range(j + 1, min(panel + 4, width)):
-                first, product = later * stride + j * LANES, zero
+                first = later * stride + row
+                share = factor * _product(work, top, first, length)
                 for i in range(0, length, LANES):
-                    product = multiply_add(load(work, top + i), load(work, first + i), product)
-                product = product * by
-                for i in range(0, length, LANES):
-                    value = multiply_add(load(work, top + i), product, load(work, first + i))
+                    value = multiply_add(load(work, top + i), share, load(work, first + i))
                     store(work, first + i, value)
 
     answer = n_terms * stride

@@ -17,6 +17,7 @@ FAR = 1e100
 # A cut this far from a computed slope is clear of its rounding error.
 NUDGE = 2e-15
 TINY = 1e-200
+FEW_POINTS = 128
 
 
 class Points(NamedTuple):
@@ -60,19 +61,25 @@ def sort_pairs(high: Floats, low: Floats) -> Order:
 
     Sorting integers that carry their own index is several times faster than an indirect sort.
     """
+    if len(high) <= FEW_POINTS:
+        return np.lexsort((low, high)).astype(np.int32)
     index_bits = len(high).bit_length()
     keys, order = np.empty(len(high), dtype=np.int64), np.empty(len(high), dtype=np.int32)
-    pack_keys(high, np.sort(high[:: 1 + len(high) // 15])[min(len(high), 8) // 2], index_bits, keys)
+    pack_keys(high, median(high[:: len(high) // 15]), index_bits, keys)
     keys.sort()
     if n_doubtful := unpack_keys(keys, index_bits, high, low, order):
         places = keys[:n_doubtful]
         doubtful = order[places]
-        order[places] = doubtful[np.lexsort((low[doubtful], high[doubtful]))]
+        # Two stable sorts need less memory than one by both keys.
+        for values in (low, high):
+            doubtful = doubtful[np.argsort(values[doubtful], kind="stable")]
+        order[places] = doubtful
     return order
 
 
 def _size(values: Floats) -> float:
-    sizes = np.abs(values[values != 0])
+    sizes = np.abs(values[:: 1 + len(values) // 1024])
+    sizes = sizes[sizes > 0] if sizes.any() else np.abs(values[values != 0])
     return math.ldexp(1.0, math.frexp(median(sizes))[1] - 1) if len(sizes) else 1.0
 
 

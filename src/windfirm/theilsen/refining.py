@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -46,6 +47,8 @@ def refine_if_better(
     if is_line and n_sampled < LINE_ROWS:
         return None
     fit = _refine_on_sample(design, classical, rng)
+    if _fits_ties(design, fit):
+        return None
     if is_line:
         broken = _scale_on_sample(design, classical) > LINE_RATIO * fit.scale
         return _settle_on_all_rows(data, design, fit).plane if broken else None
@@ -120,9 +123,22 @@ def _scale_on_sample(design: Design, plane: Floats) -> float:
     return max(scale, rounding_error(design.terms, plane))
 
 
+def _fits_ties(design: Design, fit: Fit) -> bool:
+    """Whether the fit is exact on most rows only because y takes few values, as a rating does."""
+    if fit.scale > 100 * rounding_error(design.terms, fit.plane):
+        return False
+    y, far = design.columns[-1], _find_far_rows(design, fit)
+    fitted = np.unique(y[~far])
+    return len(fitted) <= len(fit.plane) and 2 * np.isin(y[far], fitted).sum() > far.sum()
+
+
+def _find_far_rows(design: Design, fit: Fit) -> Any:
+    return np.abs(find_residuals(design.columns, fit.plane[None])[0]) > LIMIT * fit.scale
+
+
 def _shows_outliers(design: Design, fit: Fit) -> bool:
     """Whether clearly more rows lie beyond the limit than the 0.3% of normal errors."""
-    far = np.abs(find_residuals(design.columns, fit.plane[None])[0]) > LIMIT * fit.scale
+    far = _find_far_rows(design, fit)
     share = np.average(far, weights=design.weight)
     return share > 0.004 + 3 * math.sqrt(0.003 / _effective_rows(design.weight, len(far)))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from windfirm.jit import Vector, kernel
 from windfirm.median.lanes import Floats
 from windfirm.median.weighted import median
 from windfirm.theilsen.inversions import count_inversions, find_nearest_slopes
@@ -19,9 +20,11 @@ FEW_SLOPES = 40_000
 
 
 def repeated_median_slope(x: Floats, y: Floats) -> float:
+    if len(x) ** 2 <= FEW_SLOPES:
+        return float(median(_median_slopes(x, y, np.arange(len(x)))))
     points = sort_points(x, y)
-    runs = np.diff(np.flatnonzero(np.diff(points.x, prepend=-np.inf, append=np.inf)))
-    partners = np.repeat(len(x) - runs, runs).astype(np.int32)
+    runs = np.diff(np.flatnonzero(np.r_[True, points.x[1:] > points.x[:-1], True])).astype(np.int32)
+    partners = np.repeat(len(x) - runs, runs)
     ranks = np.unique([(len(x) - 1) // 2, len(x) // 2])
     active = np.arange(len(x), dtype=np.int32)
     middle = _select(points, partners, active, ranks, np.random.default_rng(0))
@@ -35,20 +38,22 @@ def _select(
     if not len(ranks):
         return []
     if len(active) <= max(2 * PIVOTS, FEW_SLOPES // len(partners)):
-        return list(np.sort(_median_slopes(points, partners, active))[ranks])
+        return list(np.sort(_median_slopes(points.x, points.y, active))[ranks])
     drawn = rng.choice(len(active), PIVOTS, replace=False)
-    medians = _median_slopes(points, partners, active[drawn])
+    medians = _median_slopes(points.x, points.y, active[drawn])
     pivot = np.sort(medians)[ranks[0] * PIVOTS // len(active)]
     for cut in (just_above(pivot), just_below(pivot)):
         lower = _lies_below(points, partners, active, cut)
         lower[drawn] = medians < cut
         if 0 < (n_lower := np.count_nonzero(lower)) < len(active):
-            left, right = ranks[ranks < n_lower], ranks[ranks >= n_lower] - n_lower
-            return [
-                *_select(points, partners, active[lower], left, rng),
-                *_select(points, partners, active[~lower], right, rng),
-            ]
-    return [pivot] * len(ranks)
+            break
+    else:
+        return [pivot] * len(ranks)
+    sides = [
+        (active[lower], ranks[ranks < n_lower]),
+        (active[~lower], ranks[ranks >= n_lower] - n_lower),
+    ]
+    return [slope for side in sides for slope in _select(points, partners, *side, rng)]
 
 
 def _lies_below(points: Points, partners: Any, active: Any, cut: float) -> Any:
@@ -60,7 +65,7 @@ def _lies_below(points: Points, partners: Any, active: Any, cut: float) -> Any:
     # A point whose two middle slopes lie on either side of the cut needs their values.
     undecided = active[excess == 0]
     if len(undecided) <= 2 * PIVOTS:
-        medians = _median_slopes(points, partners, undecided)
+        medians = _median_slopes(points.x, points.y, undecided)
     else:
         below, above = np.full(len(order), -np.inf), np.full(len(order), np.inf)
         find_nearest_slopes(points.x, points.y, order, below, above)
@@ -69,18 +74,34 @@ def _lies_below(points: Points, partners: Any, active: Any, cut: float) -> Any:
     return lower
 
 
-def _median_slopes(points: Points, partners: Any, chosen: Any) -> Floats:
-    x, y = points.x, points.y
-    if len(chosen) * len(x) <= FEW_SLOPES:
-        run = x - x[chosen, None]
-        slopes = np.sort((y - y[chosen, None]) / np.where(run == 0, np.nan, run))
-        rows, count = np.arange(len(chosen)), partners[chosen]
-        return 0.5 * slopes[rows, (count - 1) // 2] + 0.5 * slopes[rows, count // 2]
-    medians = np.empty(len(chosen))
-    for i, point in enumerate(chosen):
-        first = np.searchsorted(x, x[point])
-        same_x = slice(first, first + len(x) - partners[point])
-        slopes = np.delete(y, same_x) - y[point]
-        slopes /= np.delete(x, same_x) - x[point]
-        medians[i] = median(slopes)
-    return medians
+def _median_slopes(x: Floats, y: Floats, chosen: Any) -> Floats:
+    if len(chosen) > 1 and len(chosen) * len(x) > FEW_SLOPES:
+        return np.concatenate([_median_slopes(x, y, one) for one in chosen[:, None]])
+    slopes, counts = _slopes_from(x[chosen], y[chosen], x, y)
+    if len(chosen) == 1:
+        half = counts[0] // 2
+        slopes.partition(half)
+        slopes[0, half - 1] = slopes[0, :half].max(initial=-np.inf)
+    else:
+        slopes.sort()
+    rows = np.arange(len(slopes))
+    return 0.5 * slopes[rows, (counts - 1) // 2] + 0.5 * slopes[rows, counts // 2]
+
+
+@kernel
+def _slopes_from(
+    from_x: Vector[np.float64],
+    from_y: Vector[np.float64],
+    x: Vector[np.float64],
+    y: Vector[np.float64],
+) -> tuple[Floats, Any]:
+    """Return a row of slopes for each starting point, infinite at its own x, and their number."""
+    slopes, counts = np.empty((len(from_x), len(x))), np.empty(len(from_x), dtype=np.int64)
+    for i in range(len(from_x)):
+        count, own_x, own_y = 0, from_x[i], from_y[i]
+        for j in range(len(x)):
+            slope = (y[j] - own_y) / (x[j] - own_x)
+            slopes[i, j] = slope if x[j] != own_x else np.inf
+            count += x[j] != own_x
+        counts[i] = count
+    return slopes, counts

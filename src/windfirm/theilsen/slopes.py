@@ -60,31 +60,7 @@ def select_slopes(points: Points, masses: Floats, top: Cut) -> Floats:
 def _contract(
     points: Points, low: Cut, high: Cut, masses: Floats, rng: np.random.Generator
 ) -> list[float]:
-    n_pairs, n_points = high.n_pairs - low.n_pairs, len(points.x)
-    listed = n_pairs <= max(FEWEST_LISTED, n_points)
-    size = n_pairs if listed else max(FEWEST_LISTED // 2, n_points // 4)
-    slopes, running = _draw_slopes(points, low, high, size, rng)
-    if listed:
-        places = np.searchsorted(running, masses - low.mass)
-        return list(slopes[np.minimum(places, len(slopes) - 1)])
-
-    def quantile(share: float) -> float:
-        return slopes[min(np.searchsorted(running, share * running[-1]), len(slopes) - 1)]
-
-    shares = (masses - low.mass) / (high.mass - low.mass)
-    margin = 1.5 * np.sqrt(np.square(np.diff(running, prepend=0.0) / running[-1]).sum())
-    cuts: list[float] = []
-    for group in np.split(shares, 1 + np.flatnonzero(np.diff(shares) > 2 * margin)):
-        first, last = quantile(group[0] - margin), quantile(group[-1] + margin)
-        if np.searchsorted(slopes, last, "right") - np.searchsorted(slopes, first) > size / 2:
-            first = last = quantile(group[0])  # Ties: cut out one value.
-        cuts += [just_below(first), just_above(last)]
-    cuts = sorted({cut for cut in cuts if low.slope < cut < high.slope})
-    if not cuts or high.slope <= just_above(just_above(just_above(low.slope))):
-        return [quantile(share) for share in shares]  # What is left differs by rounding alone.
-    del slopes, running
-
-    found: list[float] = []
+    found, cuts = _look_between(points, low, high, masses, rng)
     for slope in [*cuts, None]:
         if len(found) == len(masses):
             break
@@ -94,6 +70,35 @@ def _contract(
             found += _contract(points, low, cut, inside, rng)
         low = cut
     return found
+
+
+def _look_between(
+    points: Points, low: Cut, high: Cut, masses: Floats, rng: np.random.Generator
+) -> tuple[list[float], list[float]]:
+    """Return either the wanted slopes, or cuts that are likely to lie close around them."""
+    n_pairs, n_points = high.n_pairs - low.n_pairs, len(points.x)
+    listed = n_pairs <= max(FEWEST_LISTED, n_points // 4)
+    size = n_pairs if listed else max(FEWEST_LISTED // 2, n_points // 8)
+    slopes, running = _draw_slopes(points, low, high, size, rng)
+
+    def reach(mass: float) -> float:
+        return slopes[min(running.searchsorted(mass), len(slopes) - 1)]
+
+    if listed:
+        return [reach(mass - low.mass) for mass in masses], []
+    wanted = (masses - low.mass) / (high.mass - low.mass) * running[-1]
+    # Three standard errors of a sample quantile, at most.
+    margin = 1.5 * np.sqrt(np.square(np.diff(running, prepend=0.0)).sum())
+    cuts: list[float] = []
+    for group in np.split(wanted, 1 + np.flatnonzero(np.diff(wanted) > 2 * margin)):
+        first, last = reach(group[0] - margin), reach(group[-1] + margin)
+        if slopes.searchsorted(last, "right") - slopes.searchsorted(first) > size / 2:
+            first = last = reach(group[0])  # Ties: cut out one value.
+        cuts += [just_below(first), just_above(last)]
+    cuts = sorted({cut for cut in cuts if low.slope < cut < high.slope})
+    if not cuts or high.slope <= just_above(just_above(just_above(low.slope))):
+        return [reach(mass) for mass in wanted], []  # What is left differs by rounding alone.
+    return [], cuts
 
 
 def _draw_slopes(

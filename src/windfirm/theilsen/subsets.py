@@ -8,9 +8,10 @@ import numpy as np
 
 from windfirm.data import Block, Dataset
 from windfirm.median.lanes import Floats
-from windfirm.median.search import SAMPLE_SIZE, Median, find_median
+from windfirm.median.search import Median, find_median, sample_size
 from windfirm.median.weighted import median, spread_evenly
 from windfirm.runtime import Executor, Ref, open_executor
+from windfirm.runtime.executor import in_order
 from windfirm.theilsen.columns import INTERCEPT, Terms
 from windfirm.theilsen.design import Design, Rows, count_rows, draw_rows, in_chunks
 from windfirm.theilsen.planes import solve_combinations
@@ -23,7 +24,7 @@ MOST_WORK = 2e11
 # Rows of more cells than this are dealt at random into pools of half as many.
 POOL_CELLS = 1 << 21
 POOL_ROWS_A_TERM = 32
-VOTE_BLOCK_CELLS = 1 << 17
+VOTE_BLOCK_CELLS = 1 << 18
 
 
 class Plan(NamedTuple):
@@ -70,19 +71,20 @@ def median_of_subsets(
     n_pools = min(plan.n_subsets, -(-2 * n_rows // pool_rows))
     rng.shuffle(rows)
     share = n_rows / n_pools / count_rows(data)
-    wave = 8 * executor.width
-    found = []
-    for first in range(0, n_pools, wave):
-        numbers = range(first, min(first + wave, n_pools))
-        blocks = [data.take(_with_rare_rows(rows[i::n_pools], design, share)) for i in numbers]
-        specs = [
-            (block, plan._replace(n_subsets=len(range(i, plan.n_subsets, n_pools))), seed + i)
-            for i, block in zip(numbers, blocks, strict=True)
-        ]
-        label = f"subsets of pools {first + 1} to {numbers.stop} of {n_pools}"
-        found += executor.map(_vote_alone, specs, terms, label=label)
-        executor.release(*blocks)
-    return _average([result for result in found if result])
+
+    def deal(number: int) -> Ref[Block]:
+        return data.take(_with_rare_rows(rows[number::n_pools], design, share))
+
+    arguments = (n_pools, terms, plan, seed)
+    found = executor.stream(
+        _vote_alone,
+        range(n_pools),
+        *arguments,
+        label="pools of subsets",
+        supply=deal,
+        window=2 * executor.width,
+    )
+    return _average([result for result in in_order(found) if result])
 
 
 def solve_batch(batch: Batch, pool: Pool, plan: Plan) -> tuple[Floats, Floats]:
@@ -101,10 +103,18 @@ def solve_batch(batch: Batch, pool: Pool, plan: Plan) -> tuple[Floats, Floats]:
 
 def pool_of(rows: Floats, weight: Floats | None) -> Pool:
     """Wrap a design matrix by row. Drawing rows by weight weights a subset by their product."""
+    tickets = np.empty(0, dtype=np.int32)
     if weight is None or weight.min() == weight.max():
-        return Pool(rows, np.ones(len(rows)), np.empty(0, dtype=np.int32))
-    tickets = spread_evenly(weight, max(1 << 14, 4 * len(rows))).astype(np.int32)
-    return Pool(rows, weight / weight.mean(), tickets)
+        weight = np.ones(len(rows))
+    else:
+        tickets = spread_evenly(weight, max(1 << 14, 4 * len(rows))).astype(np.int32)
+        weight = weight / weight.mean()
+    mostly_zero = (rows[:: 1 + len(rows) // 64, :-1] == 0).mean(axis=0) > 0.7
+    users = [
+        np.flatnonzero(rows[:, j]) if rare else tickets[:0] for j, rare in enumerate(mostly_zero)
+    ]
+    first_user = np.cumsum([0, *map(len, users)])
+    return Pool(rows, weight, tickets, first_user, np.concatenate(users, dtype=np.int32))
 
 
 def _make_pool(block: Block, terms: Terms) -> Pool:
@@ -137,7 +147,9 @@ def _vote(
     if not blocks:
         return None
     mass = sum(len(b.X) if b.weight is None else b.weight.sum() for b in blocks)
-    stride = 1 + sum(len(block.X) for block in blocks) // SAMPLE_SIZE
+    # Starting from all of the enumerated planes keeps the order of the rows out of the result.
+    n_sampled = 2 * FEWEST_SUBSETS if plan.enumerated else sample_size(len(terms.feature))
+    stride = 1 + sum(len(block.X) for block in blocks) // n_sampled
     sample = np.concatenate([block.X[::stride] for block in blocks])
     refs = [executor.share(block) for block in blocks]
     found = find_median(executor, refs, mass, sample, None, plan.tol, plan.max_iter)
@@ -145,10 +157,12 @@ def _vote(
     return found
 
 
-def _vote_alone(spec: tuple[Block, Plan, int], terms: Terms) -> Median | None:
-    block, plan, seed = spec
+def _vote_alone(
+    number: int, block: Block, n_pools: int, terms: Terms, plan: Plan, seed: int
+) -> Median | None:
+    plan = plan._replace(n_subsets=len(range(number, plan.n_subsets, n_pools)))
     with open_executor(1, local=True) as executor:
-        return _vote(executor, executor.share(_make_pool(block, terms)), terms, plan, seed)
+        return _vote(executor, executor.share(_make_pool(block, terms)), terms, plan, seed + number)
 
 
 def _ballots(solved: list[tuple[Floats, Floats]], skip: int) -> list[Block]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from windfirm.jit import Matrix, OutMatrix, OutVector, Vector, kernel
+from windfirm.jit import Matrix, OutMatrix, OutVector, Vector, kernel, routine
 from windfirm.median.lanes import LANES, Floats, if_less, load, splat, store, total
 from windfirm.theilsen.points import just_above, just_below, sort_points
 from windfirm.theilsen.slopes import cut_at, select_slopes
@@ -20,36 +20,12 @@ def fit_trends(series: Floats, x: Floats, z: float) -> Floats:
 
     `x` is sorted, NaN marks a gap, and `z` is the normal quantile of the interval.
     """
-    n, x_pairs, x_triples = _count_ties(np.where(np.isnan(series), np.nan, x)).T
-    _, y_pairs, y_triples = _count_ties(np.sort(series)).T
-    pairs = n * (n - 1) / 2
-    n_slopes = pairs - x_pairs / 2
+    places, moments = _find_ranks(series, np.sort(series), x, z)
     with np.errstate(all="ignore"):
-        # Sen (1968), equation 2.6; t(t - 1)(2t + 5) is 2t(t - 1)(t - 2) + 9t(t - 1).
-        ties = 2 * (x_triples + y_triples) + 9 * (x_pairs + y_pairs)
-        variance = (n * (n - 1) * (2 * n + 5) - ties) / 18
-        reach = z * np.sqrt(np.maximum(variance, 0))
-        ranks = [
-            (n_slopes - 1) // 2,
-            n_slopes // 2,
-            np.round((n_slopes - reach) / 2) - 1,
-            np.round((n_slopes + reach) / 2),
-        ]
-        places = np.maximum(np.minimum(ranks, n_slopes - 1), 0).T.astype(np.int64)
-        select = _select_short if len(x) <= SHORT else _select_long
-        chosen, score = select(series, x, places)
-        chosen[variance < 0, 2:] = np.nan
-        slope = 0.5 * chosen[:, 0] + 0.5 * chosen[:, 1]
-
-        offsets = np.sort(series - slope[:, None] * x)
-        middle = np.column_stack([(n - 1) // 2, n // 2]).astype(np.int64)
-        intercept = np.take_along_axis(offsets, middle, 1).mean(axis=1)
-
-        tau = np.clip(score / np.sqrt(n_slopes * (pairs - y_pairs / 2)), -1, 1)
-        variance += x_pairs * y_pairs / (4 * pairs)
-        variance += x_triples * y_triples / (18 * pairs * np.maximum(n - 2, 1))
-        pvalue = _two_tails(np.where(np.isnan(tau), np.nan, score / np.sqrt(variance)))
-    return np.column_stack([slope, intercept, chosen[:, 2:], tau, pvalue])
+        chosen, score = (_select_short if len(x) <= SHORT else _select_long)(series, x, places)
+        slope = 0.5 * chosen[:, :1] + 0.5 * chosen[:, 1:2]
+        offsets = np.sort(series - slope * x)
+    return _summarise(chosen, score, offsets, moments)
 
 
 def _select_short(series: Floats, x: Floats, places: Any) -> tuple[Floats, Floats]:
@@ -109,25 +85,62 @@ def _fill_slopes(
         score[s] = total(signs)
 
 
-@kernel
-def _count_ties(values: Matrix[np.float64]) -> Floats:
-    """Sum t, t(t - 1) and t(t - 1)(t - 2) over each sorted row's runs of t equal values."""
-    sums = np.zeros((len(values), 3))
-    for s in range(len(values)):
-        count = pairs = triples = run = 0.0
-        previous = np.nan
-        for value in values[s]:
-            if value == value:
-                run = run + 1 if value == previous else 0.0
-                count, pairs, triples = count + 1, pairs + 2 * run, triples + 3 * run * (run - 1)
-                previous = value
-        sums[s, 0], sums[s, 1], sums[s, 2] = count, pairs, triples
-    return sums
+@routine
+def _count_ties(values: Floats, y: Floats) -> tuple[float, float, float]:
+    """Sum t, t(t - 1) and t(t - 1)(t - 2) over the runs of t equal values whose y is no gap."""
+    count = pairs = triples = run = 0.0
+    previous = np.nan
+    for i in range(len(values)):
+        if not np.isnan(y[i]):
+            run = run + 1 if values[i] == previous else 0.0
+            count, pairs, triples = count + 1, pairs + 2 * run, triples + 3 * run * (run - 1)
+            previous = values[i]
+    return count, pairs, triples
 
 
 @kernel
-def _two_tails(z: Vector[np.float64]) -> Floats:
-    probability = np.empty(len(z))
-    for i in range(len(z)):
-        probability[i] = math.erfc(abs(z[i]) / math.sqrt(2.0))
-    return probability
+def _find_ranks(
+    series: Matrix[np.float64], ordered: Matrix[np.float64], x: Vector[np.float64], z: float
+) -> tuple[Any, Floats]:
+    """Return the ranks of the two middle slopes and the interval's ends, and what a summary needs.
+
+    That is the number of points, Sen's variance, and the divisor and variance of Kendall's score.
+    """
+    places, moments = np.empty((len(series), 4), dtype=np.int64), np.zeros((len(series), 4))
+    for s in range(len(series)):
+        n, x_pairs, x_triples = _count_ties(x, series[s])
+        _, y_pairs, y_triples = _count_ties(ordered[s], ordered[s])
+        pairs = n * (n - 1) / 2
+        n_slopes = pairs - x_pairs / 2
+        # Sen (1968), equation 2.6; t(t - 1)(2t + 5) is 2t(t - 1)(t - 2) + 9t(t - 1).
+        ties = 2 * (x_triples + y_triples) + 9 * (x_pairs + y_pairs)
+        variance = (n * (n - 1) * (2 * n + 5) - ties) / 18
+        reach = z * math.sqrt(max(variance, 0.0))
+        low, high = np.rint((n_slopes - reach) / 2) - 1, np.rint((n_slopes + reach) / 2)
+        for i, rank in enumerate(((n_slopes - 1) / 2, n_slopes / 2, low, high)):
+            places[s, i] = int(max(min(rank, n_slopes - 1), 0.0))
+        both = x_pairs * y_pairs / 4 + x_triples * y_triples / (18 * max(n - 2, 1.0))
+        moments[s, 0], moments[s, 1] = n, variance
+        moments[s, 2] = math.sqrt(n_slopes * (pairs - y_pairs / 2))
+        moments[s, 3] = variance + both / max(pairs, 1.0)
+    return places, moments
+
+
+@kernel
+def _summarise(
+    chosen: Matrix[np.float64],
+    score: Vector[np.float64],
+    offsets: Matrix[np.float64],
+    moments: Matrix[np.float64],
+) -> Floats:
+    results = np.full((len(score), 6), np.nan)
+    for s in range(len(score)):
+        n, variance, divisor = int(moments[s, 0]), moments[s, 1], moments[s, 2]
+        results[s, 0] = 0.5 * chosen[s, 0] + 0.5 * chosen[s, 1]
+        results[s, 1] = 0.5 * offsets[s, (n - 1) // 2] + 0.5 * offsets[s, n // 2]
+        if variance >= 0:
+            results[s, 2], results[s, 3] = chosen[s, 2], chosen[s, 3]
+        if divisor > 0:
+            results[s, 4] = max(-1.0, min(1.0, score[s] / divisor))
+            results[s, 5] = math.erfc(abs(score[s]) / math.sqrt(2 * moments[s, 3]))
+    return results
