@@ -1,5 +1,7 @@
 """Forests on real clusters, and on workers too small for the data."""
 
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,3 +73,15 @@ def test_predictions_on_a_dask_array_are_lazy():
     model = wf.ExtraTreesRegressor(3, quantiles=True).fit(X, y)
     for method in (model.predict, model.predict_quantiles, model.apply):
         assert_array_equal(method(da.from_array(X, chunks=(70, -1))).compute(), method(X))
+
+
+def test_a_cancelled_job_keeps_the_first_trees_of_the_whole_forest():
+    X, y = problem(wf.ExtraTreesRegressor, 20_000)
+    job = wf.submit(wf.ExtraTreesRegressor(100_000, n_jobs=1, random_state=0), X, y)
+    while not job.done() and not job.progress.done:
+        time.sleep(0.01)
+    job.cancel()
+    partial = job.partial()
+    partial._check_state()
+    whole = wf.ExtraTreesRegressor(partial.n_estimators, random_state=0).fit(X, y)
+    assert words(partial) == words(whole)

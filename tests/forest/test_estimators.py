@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score, r2_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import windfirm as wf
-from windfirm.forest import out_of_bag, packing
+from windfirm.forest import out_of_bag, packing, prediction
 from windfirm.forest.sampling import choose_sampling, draw_rows
 
 
@@ -96,6 +96,31 @@ def test_the_layout_of_the_input_changes_nothing(forest):
         assert_array_equal(model.predict(given), expected.predict(X))
 
 
+@pytest.mark.interpreted
+@pytest.mark.parametrize("features", [12, 40, 80])
+@pytest.mark.parametrize("max_features", [0.3, 1.0])
+def test_the_one_useful_column_is_found_wherever_it_lies_in_a_row(features, max_features):
+    X = np.random.default_rng(0).integers(2, size=(40, features)).astype(np.float32)
+    for column in (0, features // 2, features - 1):
+        model = wf.RandomForestRegressor(8, max_depth=1, max_features=max_features, random_state=1)
+        importances = model.fit(X, X[:, column]).feature_importances_
+        exact = [tree.tree_.impurity[1:].max() == 0 for tree in model.estimators_]
+        assert importances[column] == pytest.approx(np.mean(exact))
+        assert max_features < 1 or all(exact)
+
+
+@pytest.mark.interpreted
+@pytest.mark.parametrize("max_depth", [3, None])
+@pytest.mark.parametrize("forest", [wf.ExtraTreesRegressor, wf.ExtraTreesClassifier])
+def test_shallow_and_deep_trees_are_walked_as_scikit_learn_walks_them(forest, max_depth):
+    X, y = problem(forest, 300, 3)
+    X[::7, 0] = np.nan
+    model = forest(1, max_depth=max_depth, random_state=0).fit(X, y)
+    exported, X = model.to_sklearn(), X + 0.05
+    assert_array_equal(model.apply(X), exported.apply(X))
+    assert_allclose(model.predict(X), exported.predict(X))
+
+
 def test_repeated_and_zero_entries_of_a_sparse_matrix_are_read_as_scipy_reads_them():
     X = sparse.csr_array(([1.0, 2, 0, 5, -5], [3, 3, 4, 7, 7], [0, 2, 3, 5, 5]), shape=(4, 200))
     model = wf.ExtraTreesRegressor(2, random_state=0).fit(X, [9, 0, 3, 6])
@@ -125,6 +150,7 @@ def test_threads_predict_alike(forest):
 
 @pytest.mark.interpreted
 def test_trees_too_wide_to_pack_predict_alike(monkeypatch):
+    monkeypatch.setattr(prediction, "SMALL_TREE", 0)
     X, y = problem(wf.ExtraTreesRegressor, 30)
     packed = wf.ExtraTreesRegressor(2, random_state=0).fit(X, y)
     monkeypatch.setattr(packing, "WORD_BITS", 4)

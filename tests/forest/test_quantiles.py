@@ -31,8 +31,9 @@ def test_intervals_are_not_too_wide_where_the_signal_is_strong(forest, rows, opt
     X, y = make_friedman1(rows + 3000, noise=1, random_state=0)
     model = forest(50, quantiles=True, random_state=0, **options).fit(X[:rows], y[:rows])
     low, high = model.predict_quantiles(X[rows:], [0.1, 0.9]).T
-    # Three standard errors of the shares of held-out rows and of test rows.
-    noise = 3 * np.sqrt(0.8 * 0.2 * (1 / min(rows, 2000) + 1 / 3000))
+    # Three standard errors of the shares of held-out rows and of test rows, and the point
+    # by which calibrating on fewer trees errs wide.
+    noise = 0.01 + 3 * np.sqrt(0.8 * 0.2 * (1 / min(rows, 2000) + 1 / 3000))
     assert np.mean((low <= y[rows:]) & (y[rows:] <= high)) == pytest.approx(0.8, abs=noise)
 
 
@@ -41,6 +42,14 @@ def test_keeping_quantiles_changes_no_prediction(forest):
     X, y = problem(forest)
     kept, plain = (forest(5, quantiles=q, random_state=0).fit(X, y) for q in (True, False))
     assert kept.predict(X + 0.1).tolist() == plain.predict(X + 0.1).tolist()
+
+
+def test_a_warm_start_calibrates_as_one_fit_does():
+    X, y = problem(wf.ExtraTreesRegressor)
+    warm = wf.ExtraTreesRegressor(9, quantiles=True, warm_start=True, random_state=0).fit(X, y)
+    warm.set_params(n_estimators=10).fit(X, y)
+    cold = wf.ExtraTreesRegressor(10, quantiles=True, random_state=0).fit(X, y)
+    assert warm.predict_quantiles(X + 0.1).tolist() == cold.predict_quantiles(X + 0.1).tolist()
 
 
 def test_one_leaf_gives_the_weighted_quantiles_of_its_rows():

@@ -80,6 +80,7 @@ class Forest(Estimator, ABC):
             With `bootstrap`, the chance of drawing each row; otherwise its weight in each tree.
         """
         check_parameters(self)
+        _walkers.pop(self, None)
         earlier = copy.copy(self) if self.warm_start and hasattr(self, "groves_") else None
         with self._training(X, y, sample_weight, reset=earlier is None) as data:
             self.n_outputs_: int = 1 if data.y.ndim == 1 else data.y.shape[1]
@@ -109,8 +110,7 @@ class Forest(Estimator, ABC):
     def _grow(self, data: Dataset, plan: Plan, answers: Answers) -> None:
         # A tree's seed follows from its number, so a warm start repeats none.
         seeds = root_seed(self.random_state).generate_state(self.n_estimators, np.uint64).tolist()
-        seeds = seeds[self._n_trees :]
-        if not seeds:
+        if self._n_trees == len(seeds):
             warnings.warn("warm_start adds no trees unless n_estimators is raised", stacklevel=3)
             return
         if answers.quantiles:

@@ -10,7 +10,7 @@ from windfirm.forest.encoding import Encoding
 from windfirm.forest.growth import grow_dense, grow_sparse, plant
 from windfirm.forest.layout import Layout, lay_out, with_scratch
 from windfirm.forest.levels import order_levels
-from windfirm.forest.packing import Leaves, pack
+from windfirm.forest.packing import Leaves, Packer
 from windfirm.forest.ranks import place_thresholds
 from windfirm.forest.sampling import Sampling, all_weights, drawn_weights, generator
 from windfirm.forest.state import DRAFT, MADE, Rules, Sparse, Targets, allocate
@@ -107,6 +107,7 @@ class _Grower:
         self.work = allocate(
             len(ground.order), self.features.n_features, ground.targets, plan.rules
         )
+        self.packer = Packer(ground.targets, plan.leaves, self.work)
 
     def grow(self, seed: Seed, weight: Any) -> Member:
         ground, features, work = self.ground, self.features, self.work
@@ -131,7 +132,7 @@ class _Grower:
                 pass
         if ground.layout.ranked:
             place_thresholds(*ground.layout.ranked, work.drafts[: work.progress[MADE] * DRAFT])
-        words = pack(ground.targets, self.plan.leaves, work, positions, weight_exponent)
+        words = self.packer.pack(positions, weight_exponent)
         used = work.importances.nonzero()[0]
         falls = work.importances[used]
         return Member(words, used.astype(np.int32), falls / math.fsum(falls.tolist()))

@@ -14,12 +14,9 @@ from windfirm.forest.lanes import (
     greater,
     largest,
     load,
-    other_half,
-    other_quarter,
     power_below,
     splat,
     store,
-    store_slots,
     uniform,
     where,
 )
@@ -30,7 +27,6 @@ from windfirm.forest.tiles import Batch
 from windfirm.jit import inline
 
 RANDOM, EVERY, GRID = range(3)
-BLOCK = 64
 
 
 class Cuts(NamedTuple):
@@ -42,7 +38,7 @@ class Cuts(NamedTuple):
 
 
 @inline
-def _step(work: Work, k: int, buckets: int) -> Any:
+def grid_step(work: Work, k: int, buckets: int) -> Any:
     """Return the least power of two that cuts each lane's range into at most `buckets`."""
     span = load(work.high, k) - load(work.low, k)
     return power_below(greater(splat(1), span * splat(2 / buckets)))
@@ -55,7 +51,7 @@ def propose(work: Work, batch: Batch, kind: int, size: int, buckets: int, missin
     if kind == GRID:
         count = 1
         for k in steps(0, batch.width, LANES):
-            span = (load(work.high, k) - load(work.low, k)) / _step(work, k, buckets)
+            span = (load(work.high, k) - load(work.low, k)) / grid_step(work, k, buckets)
             count = max(count, int(largest(greater(splat(0), span))) + 1)
     slots = count + int(missing)
     if kind == EVERY:
@@ -69,7 +65,7 @@ def propose(work: Work, batch: Batch, kind: int, size: int, buckets: int, missin
             for j in steps(0, count, 1):
                 store(work.cuts, at + j * LANES, load(work.tile, k * batch.height + j * LANES))
         else:
-            step = _step(work, k, buckets)
+            step = grid_step(work, k, buckets)
             for j in steps(0, count, 1):
                 store(work.cuts, at + j * LANES, low + (splat(j + 1) * step - splat(1)))
         for j in steps(count, slots, 1):
@@ -129,85 +125,3 @@ def sum_every(work: Work, node: Node, batch: Batch, cuts: Cuts) -> None:
                 store(work.left, at + LANES, sum1)
                 store(work.left, at + 2 * LANES, sum2)
                 store(work.left, at + 3 * LANES, sum3)
-
-
-@inline
-def sum_grid(
-    work: Work, node: Node, batch: Batch, cuts: Cuts, buckets: int, offset: int, size: int
-) -> None:
-    """Add the tile to the sums of each cut through a histogram of its own."""
-    stride = cuts.slots * LANES
-    # Later tiles count apart and then add, since a float32 stops counting at 2**24.
-    spare = batch.width * node.n_channels * cuts.slots if offset else 0
-    for k in steps(0, batch.width, LANES):
-        sums, used = k * node.n_channels * cuts.slots, batch.used - k
-        for at in steps(0, node.n_channels * stride, LANES):
-            store(work.left, spare + sums + at, splat(0))
-        low, high = load(work.low, k), load(work.high, k)
-        inverse = splat(1) / _step(work, k, buckets)
-        for block in steps(0, size, BLOCK):
-            stop = min(block + BLOCK, size)
-            for j in steps(block, stop, 1):
-                values = load(work.tile, k * batch.height + j * LANES)
-                bucket = where(values <= high, (values - low) * inverse, splat(cuts.slots - 1))
-                store_slots(work.buckets, (j - block) * LANES, bucket)
-            skipped = offset + block
-            for c in steps(0, node.n_channels, 1):
-                first, last = work.first[c] - skipped, min(work.last[c] - skipped, stop - block)
-                histogram = spare + sums + c * stride
-                _count(work, max(first, 0), last, work.place[c] + skipped, histogram, used)
-        for c in steps(0, node.n_channels, 1):
-            total = splat(0)
-            for at in steps(sums + c * stride, sums + (c + 1) * stride, LANES):
-                total = total + _without_copies(load(work.left, spare + at), used)
-                store(work.left, at, total + load(work.left, at) if offset else total)
-
-
-@inline
-def _count(work: Work, first: int, last: int, place: int, histogram: int, used: int) -> None:
-    """Add rows to their buckets. Spare lanes hold copies, so that tied rows need not queue."""
-    if used <= 4:
-        for j in steps(first, last, 2):
-            other = min(j + 1, last - 1)
-            more = work.amounts[place + other] * np.float32(other - j)
-            copy = histogram + 4 * (j & 2)
-            one, two = _four(work, j * LANES, copy), _four(work, other * LANES, copy + 4)
-            _add(work, one, work.amounts[place + j])
-            _add(work, two, more)
-        return
-    for j in steps(first, last, 1):
-        copy, amount = histogram + (8 * (j & 1) if used <= 8 else 0), work.amounts[place + j]
-        one, two = _four(work, j * LANES, copy), _four(work, j * LANES + 4, copy)
-        _add(work, one, amount)
-        _add(work, two, amount)
-        if used > 8:
-            one, two = _four(work, j * LANES + 8, copy), _four(work, j * LANES + 12, copy)
-            _add(work, one, amount)
-            if used > 12:
-                _add(work, two, amount)
-
-
-@inline
-def _four(work: Work, at: int, histogram: int) -> tuple[int, int, int, int]:
-    """Read four buckets ahead of the stores, since a load may wait for a store's address."""
-    a, b, c, d = work.buckets[at], work.buckets[at + 1], work.buckets[at + 2], work.buckets[at + 3]
-    return histogram + a, histogram + b, histogram + c, histogram + d
-
-
-@inline
-def _add(work: Work, buckets: tuple[int, int, int, int], amount: np.float32) -> None:
-    a, b, c, d = buckets
-    sums = (
-        work.left[a] + amount,
-        work.left[b] + amount,
-        work.left[c] + amount,
-        work.left[d] + amount,
-    )
-    work.left[a], work.left[b], work.left[c], work.left[d] = sums
-
-
-@inline
-def _without_copies(bucket: Any, used: int) -> Any:
-    if used <= 8:
-        bucket = bucket + other_half(bucket)
-    return bucket + other_quarter(bucket) if used <= 4 else bucket

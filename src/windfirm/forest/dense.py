@@ -12,15 +12,16 @@ from windfirm.forest.cuts import (
     Cuts,
     propose,
     sum_every,
-    sum_grid,
     sum_random,
 )
 from windfirm.forest.gathering import pick
+from windfirm.forest.histograms import sum_grid
 from windfirm.forest.lanes import (
     LANES,
     below,
     bits,
     first,
+    lane_numbers,
     lane_of,
     largest,
     load,
@@ -102,7 +103,7 @@ def search(data: Dense, rules: Rules, work: Work, node: Node, labelled: bool) ->
                 elif kind == EVERY:
                     sum_every(work, node, batch, cuts)
                 else:
-                    sum_grid(work, node, batch, cuts, buckets, offset, rows)
+                    sum_grid(work, node, batch, cuts, buckets, offset, rows, labelled)
             if sweep == 0:
                 some_vary, missing = _inspect(work, batch, extra)
                 if not some_vary:
@@ -172,7 +173,7 @@ def _judge(
                 )
                 won = k * batch.height + lane
     for j in steps(0, size if whole and won >= 0 else 0, LANES):
-        store(work.column, j, pick(work.tile, won + j * LANES, LANES, work.counting, 0, size - j))
+        store(work.column, j, pick(work.tile, won + j * LANES, LANES, lane_numbers(), size - j))
     return best
 
 
@@ -194,7 +195,7 @@ def fetch(
     first_level = data.first_level[split.feature]
     if not split.at_hand:
         for j in steps(start, end, LANES):
-            values = pick(data.values, split.feature, data.n_features, work.rows, j, LANES)
+            values = pick(data.values, split.feature, data.n_features, load(work.rows, j), LANES)
             store(work.column, j - start, values)
         for j in steps(0, end - start if first_level >= 0 else 0, 1):
             work.column[j] = position(data, first_level, work.column[j])

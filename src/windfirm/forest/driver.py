@@ -15,7 +15,7 @@ from windfirm.runtime import Ref
 
 # Small trees share a task and its scratch memory, up to about this many values at their roots.
 TASK_VALUES = 1 << 19
-MOST_IN_TASK = 8
+MOST_IN_TASK = 32
 # Bytes that a thread needs for each row of its tree, the finished tree included.
 SCRATCH = 96
 
@@ -28,8 +28,10 @@ def grow_groves(
     groves: tuple[Grove, ...],
     as_forest: Callable[[tuple[Grove, ...]], Any],
 ) -> tuple[Grove, ...]:
-    """Return `groves` with one more tree for each seed. `as_forest` makes a job's partial model."""
+    """Return `groves` grown on to a tree for each seed. `as_forest` makes a job's partial model."""
     empty = empty_grove(_find_encoding(data, plan), answers, data.n_features)
+    # For quantiles, the first seeds are used again on each fold, without its rows.
+    again, seeds = seeds[:TREES_IN_FOLD], seeds[sum(len(grove.trees) for grove in groves) :]
     finished: dict[int, Member] = {}
 
     def so_far(grove: Grove) -> tuple[Grove, ...]:
@@ -39,8 +41,6 @@ def grow_groves(
         )
 
     data.executor.offer_partial(lambda: as_forest(so_far(empty)))
-    # For quantiles, the first seeds are used again on each fold, without its rows.
-    again = seeds[:TREES_IN_FOLD]
     extra = [Seed(seed, fold) for fold in range(len(plan.folds)) for seed in again]
     for number, member in _grow(data, empty.encoding, plan, [*map(Seed, seeds), *extra]):
         finished[number] = member

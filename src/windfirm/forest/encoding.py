@@ -134,9 +134,9 @@ def encode(X: NDArray[np.floating], encoding: Encoding, out: Any = None) -> NDAr
         out[:, encoding.shifted] = moved.clip(-LARGEST, LARGEST)
     if len(encoding.categorical):
         levels = X[:, encoding.categorical]
-        known = levels == levels
-        places = np.where(known, levels, -1).astype(np.int32) + (encoding.first_code[:-1] + 1)
-        out[:, encoding.categorical] = np.where(known, encoding.codes[places], np.float32("nan"))
+        valid = (levels >= 0) & (levels < np.diff(encoding.first_code) - 1)
+        places = np.where(valid, levels + 1, 0).astype(np.int32) + encoding.first_code[:-1]
+        out[:, encoding.categorical] = np.where(levels == levels, encoding.codes[places], np.nan)
     return out
 
 

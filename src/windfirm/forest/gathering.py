@@ -8,7 +8,17 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from windfirm.forest.lanes import FLOATS, LANES, VECTORS, WORDS, lanes, like_items, splat, words
+from windfirm.forest.lanes import (
+    FLOATS,
+    LANES,
+    VECTORS,
+    WORDS,
+    broadcast,
+    lanes,
+    like_items,
+    splat,
+    words,
+)
 from windfirm.forest.pointers import INT32, INT64, call_llvm, native
 
 
@@ -44,16 +54,16 @@ def gather_pairs(array: Any, base: int, indices: Any, chosen: Any) -> tuple[Any,
 
 
 def _emit_pick(context: Any, builder: Any, signature: Any, *arguments: Any) -> Any:
-    array, base, stride, indices, at, count = arguments
+    array, base, stride, indices, count = arguments
     result = cgutils.alloca_once_value(builder, FLOATS(None))
-    origin, numbers = builder.gep(array, [base]), builder.gep(indices, [at])
+    origin = builder.gep(array, [base])
     with contextlib.ExitStack() as nested:
         values = FLOATS(None)
         for lane in range(LANES):
             if lane in (4, 8):
                 more = builder.icmp_signed(">", count, count.type(lane))
                 nested.enter_context(builder.if_then(more))
-            index = builder.sext(builder.load(builder.gep(numbers, [INT32(lane)])), stride.type)
+            index = builder.sext(builder.extract_element(indices, INT32(lane)), stride.type)
             value = builder.load(builder.gep(origin, [builder.mul(index, stride)]))
             values = builder.insert_element(values, value, INT32(lane))
             builder.store(values, result)
@@ -61,11 +71,46 @@ def _emit_pick(context: Any, builder: Any, signature: Any, *arguments: Any) -> A
 
 
 @native(lanes, _emit_pick)
-def pick(array: Any, base: int, stride: int, indices: Any, at: int, count: int) -> Any:
-    """Read `array[base + stride * indices[at + lane]]` into the first 4, 8 or 16 lanes.
+def pick(array: Any, base: int, stride: int, indices: Any, count: int) -> Any:
+    """Read `array[base + stride * indices]` into the first 4, 8 or 16 lanes.
 
     That is at least `count` of them, and the rest are zero.
     """
     values, size = splat(0), 4 if count <= 4 else 8 if count <= 8 else LANES
-    values[:size] = array[base + stride * indices[at : at + size].astype(np.int64)]
+    values[:size] = array[base + stride * indices[:size].astype(np.int64)]
     return values
+
+
+def _emit_unhoisted(_: Any, builder: Any, __: Any, order: Any) -> Any:
+    zero = builder.asm(ir.FunctionType(INT32, [INT32]), "", "=r,0", [INT32(0)], side_effect=True)
+    return builder.or_(order, broadcast(builder, zero))
+
+
+@native(words, _emit_unhoisted)
+def unhoisted(order: Any) -> Any:
+    """Return `order`, but inside the loop: only there does LLVM see a `shuffle` as one step."""
+    return order
+
+
+def _emit_shuffle(_: Any, builder: Any, __: Any, values: Any, order: Any) -> Any:
+    result = FLOATS(ir.Undefined)
+    for lane in map(INT32, range(LANES)):
+        value = builder.extract_element(values, builder.extract_element(order, lane))
+        result = builder.insert_element(result, value, lane)
+    return result
+
+
+@native(lanes, _emit_shuffle)
+def shuffle(values: Any, order: Any) -> Any:
+    """Return `values[order]`."""
+    return values[order]
+
+
+def _emit_is_quick(context: Any, *_: Any) -> Any:
+    return ir.IntType(1)("+avx512f" in context.codegen().magic_tuple()[2])
+
+
+@native(types.boolean, _emit_is_quick)
+def shuffle_is_quick() -> bool:
+    """Whether `shuffle` is one instruction on this CPU. It changes no result."""
+    return True

@@ -78,7 +78,6 @@ def _check_encoding(encoding: Any, schema: Schema) -> None:
     demand(
         _is_vector(categorical, np.int32)
         and _rises(categorical, len(n_levels))
-        and np.isin(np.flatnonzero(n_levels), categorical).all()
         and _is_vector(first_code, np.int32)
         and np.array_equal(first_code, np.cumsum([0, *(n_levels[categorical] + 1)]))
         and _is_vector(codes, np.int32, first_code[-1])
@@ -114,6 +113,7 @@ def _check_leaves(tree: Tree, grove: Grove, regression: bool) -> None:
         demand(answers.min() >= (width if regression else 0), "leaves")
         demand(answers.max() < width + len(tree.table) // width, "leaves")
     demand(_rises(tree.impure, len(is_leaf)) and len(tree.impurity) == len(tree.impure), "leaves")
+    demand(is_leaf[tree.impure].all(), "leaves")
     if grove.answers.quantiles:
         starts = tree.sample_starts
         demand(len(starts) == len(tree.impure) + 1, "samples")

@@ -66,7 +66,8 @@ type_callable(operator.invert)(lambda _: lambda a: mask if a == mask else None)
 lower_builtin(operator.invert, mask)(lambda context, builder, _, one: builder.not_(*one))
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
+def broadcast(builder: Any, value: Any) -> Any:
+    """Emit a vector with `value` in every lane."""
     empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
     return builder.shuffle_vector(
         builder.insert_element(empty, value, INT32(0)), empty, WORDS(None)
@@ -82,7 +83,7 @@ def _place(builder: Any, array: Any, index: Any, vector: Any = FLOATS) -> Any:
 
 
 def _emit_splat(context: Any, builder: Any, signature: Any, value: Any) -> Any:
-    return _broadcast(builder, context.cast(builder, value, signature.args[0], types.float32))
+    return broadcast(builder, context.cast(builder, value, signature.args[0], types.float32))
 
 
 @native(lanes, _emit_splat)
@@ -92,7 +93,7 @@ def splat(value: Any) -> Any:
 
 
 def _emit_whole(context: Any, builder: Any, signature: Any, value: Any) -> Any:
-    return _broadcast(builder, context.cast(builder, value, signature.args[0], types.int32))
+    return broadcast(builder, context.cast(builder, value, signature.args[0], types.int32))
 
 
 @native(words, _emit_whole)
@@ -158,6 +159,33 @@ def store_slots(array: Any, index: int, values: Any) -> None:
     array[index : index + LANES] = values.astype(np.int32) * LANES + np.arange(LANES)
 
 
+def _emit_add_pair(_: Any, builder: Any, __: Any, array: Any, index: Any, *amounts: Any) -> None:
+    pair = ir.VectorType(ir.FloatType(), 2)(ir.Undefined)
+    for lane, amount in enumerate(amounts):
+        pair = builder.insert_element(pair, amount, INT32(lane))
+    place = _place(builder, array, index, pair.type)
+    builder.store(builder.fadd(builder.load(place, align=4), pair), place, align=4)
+
+
+@native(types.none, _emit_add_pair)
+def add_pair(array: Any, index: int, one: np.float32, other: np.float32) -> None:
+    """Add to two neighbouring float32 with one load and one store."""
+    array[index : index + 2] += (one, other)
+
+
+def _emit_unzip(context: Any, builder: Any, signature: Any, *halves: Any) -> Any:
+    orders = (WORDS(list(range(start, 2 * LANES, 2))) for start in (0, 1))
+    parts = [builder.shuffle_vector(*halves, order) for order in orders]
+    return context.make_tuple(builder, signature.return_type, parts)
+
+
+@native(types.UniTuple(lanes, 2), _emit_unzip)
+def unzip(front: Any, back: Any) -> tuple[Any, Any]:
+    """Return the first and the second numbers of the pairs in two vectors."""
+    both = np.concatenate([front, back])
+    return both[::2], both[1::2]
+
+
 def _exchanging(distance: int) -> Any:
     order = WORDS([lane ^ distance for lane in range(LANES)])
     return native(
@@ -175,20 +203,6 @@ def other_half(values: Any) -> Any:
 def other_quarter(values: Any) -> Any:
     """Exchange the two quarters of each half."""
     return values[np.arange(LANES) ^ 4]
-
-
-def _emit_shuffle(_: Any, builder: Any, __: Any, values: Any, order: Any) -> Any:
-    result = FLOATS(ir.Undefined)
-    for lane in map(INT32, range(LANES)):
-        value = builder.extract_element(values, builder.extract_element(order, lane))
-        result = builder.insert_element(result, value, lane)
-    return result
-
-
-@native(lanes, _emit_shuffle)
-def shuffle(values: Any, order: Any) -> Any:
-    """Return `values[order]`."""
-    return values[order]
 
 
 @native(lambda _, kind, __: kind, lambda _, builder, __, *arguments: builder.select(*arguments))
@@ -280,6 +294,12 @@ def store_where(array: Any, index: int, values: Any, chosen: Any) -> None:
     array[index + np.flatnonzero(chosen)] = values[chosen]
 
 
+@native(words, lambda *_: WORDS(list(range(LANES))))
+def lane_numbers() -> Any:
+    """Return 0, 1, ..., 15."""
+    return np.arange(LANES, dtype=np.int32)
+
+
 def _emit_power(_: Any, builder: Any, __: Any, values: Any) -> Any:
     return builder.bitcast(builder.and_(builder.bitcast(values, WORDS), _words(255 << 23)), FLOATS)
 
@@ -306,7 +326,7 @@ _ROUNDS = ((16, 0x7FEB352D), (15, 0x046CA68B))
 
 
 def _emit_uniform(_: Any, builder: Any, __: Any, seed: Any) -> Any:
-    words = builder.add(_broadcast(builder, builder.trunc(seed, INT32)), WORDS(_STEPS.tolist()))
+    words = builder.add(broadcast(builder, builder.trunc(seed, INT32)), WORDS(_STEPS.tolist()))
     for shift, factor in _ROUNDS:
         words = builder.mul(builder.xor(words, builder.lshr(words, _words(shift))), _words(factor))
     whole = builder.sitofp(builder.lshr(words, _words(8)), FLOATS)
@@ -335,7 +355,7 @@ def greater(known: Any, new: Any) -> Any:
 
 
 def _emit_below(_: Any, builder: Any, __: Any, count: Any) -> Any:
-    limit = _broadcast(builder, builder.trunc(count, INT32))
+    limit = broadcast(builder, builder.trunc(count, INT32))
     return builder.icmp_signed("<", WORDS(list(range(LANES))), limit)
 
 

@@ -38,9 +38,9 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, ranked: bool) -> Layout:
     n_rows, n_features = X.shape
     if scipy.sparse.issparse(X):
         cells = n_rows * n_features
-        if X.nnz < cells / (20 if cells < 1 << 22 else 4):
+        if X.nnz < cells / (20 if cells < 1 << 22 else 2):
             return Layout(_sparse_entries(encode_sparse(X, encoding)))
-        X = X.toarray()
+        X = (encode_sparse(X, encoding) if is_plain(encoding) else X).toarray()
 
     ready = X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned
     matrix = X if ready and is_plain(encoding) and not ranked else np.empty(X.shape, np.float32)

@@ -38,9 +38,9 @@ class Leaves(NamedTuple):
 class Grown(NamedTuple):
     """The parts of `Work` that hold a finished draft."""
 
-    drafts: Vector[np.int32]
-    weight: Vector[np.float32]  # in the order of the leaves
-    targets: Vector[np.float32]  # likewise: the class, or each output `stride` apart
+    drafts: OutVector[np.int32]
+    weight: OutVector[np.float32]  # in the order of the leaves
+    targets: OutVector[np.float32]  # likewise: the class, or each output `stride` apart
     stride: int
     width: int
     labelled: bool
@@ -56,47 +56,52 @@ class Sections(NamedTuple):
     sums: OutVector[np.float64]
 
 
-def pack(
-    targets: Targets, leaves: Leaves, work: Work, positions: Any, weight_exponent: int
-) -> Words:
-    """Return the words of the tree that `work` holds."""
-    n_nodes = int(work.progress[MADE])
-    n_leaves = n_nodes // 2 + 1
-    carried = work.amounts[WEIGHT * work.stride :], work.amounts[TARGET * work.stride :]
-    grown = Grown(
-        work.drafts[: n_nodes * DRAFT], *carried, work.stride, targets.width, targets.labelled
-    )
-    shift = (2 * len(work.importances) - 1).bit_length()
-    if shift + n_leaves.bit_length() > WORD_BITS:
-        shift = 0
-    room = Sections(
-        np.empty(2 * n_nodes, np.int32),
-        np.empty(n_leaves * targets.width, np.float32),
-        np.empty(n_leaves, np.int32),
-        np.empty(n_leaves, np.float32),
-        np.empty(targets.width),
-    )
-    table_size, n_impure = _pack(grown, leaves, shift, room)
-    impure = room.impure[:n_impure]
-    sample_starts, samples = impure[:0], room.table[:0]
-    if leaves.quantiles:
-        drafts = grown.drafts.reshape(-1, DRAFT)[impure]
-        sample_starts = np.zeros(n_impure + 1, np.int32)
-        np.cumsum(
-            np.minimum(drafts[:, END] - drafts[:, START], MOST_SAMPLES), out=sample_starts[1:]
+class Packer:
+    """Packs the trees that one `Work` grows."""
+
+    def __init__(self, targets: Targets, leaves: Leaves, work: Work) -> None:
+        self.leaves, self.work = leaves, work
+        carried = work.amounts[WEIGHT * work.stride :], work.amounts[TARGET * work.stride :]
+        self.grown = Grown(work.drafts, *carried, work.stride, targets.width, targets.labelled)
+        self.room = Sections(
+            np.empty(4 * work.stride, np.int32),
+            np.empty(work.stride * targets.width, np.float32),
+            np.empty(work.stride, np.int32),
+            np.empty(work.stride, np.float32),
+            np.empty(targets.width),
         )
-        samples = np.empty(int(sample_starts[-1]) * targets.width, np.float32)
-        _sample(grown, impure, sample_starts, work.random, samples)
-    questions = impure[:0] if shift else grown.drafts[QUESTION::DRAFT].copy()
-    sections = room.nodes, questions, room.table[:table_size], positions, impure
-    extras = room.impurity[:n_impure], sample_starts, samples
-    return join(Tree(shift, weight_exponent, *sections, *extras))
+
+    def pack(self, positions: Any, weight_exponent: int) -> Words:
+        """Return the words of the tree just grown."""
+        n_nodes, room = int(self.work.progress[MADE]), self.room
+        shift = (2 * len(self.work.importances) - 1).bit_length()
+        if shift + (n_nodes // 2 + 1).bit_length() > WORD_BITS:
+            shift = 0
+        table_size, n_impure = _pack(
+            self.grown, self.leaves.regression, self.leaves.poisson, n_nodes, shift, room
+        )
+        impure = room.impure[:n_impure]
+        questions = impure[:0] if shift else self.work.drafts[QUESTION::DRAFT][:n_nodes].copy()
+        samples = self._samples(impure) if self.leaves.quantiles else (impure[:0], room.table[:0])
+        sections = room.nodes[: 2 * n_nodes], questions, room.table[:table_size], positions
+        return join(
+            Tree(shift, weight_exponent, *sections, impure, room.impurity[:n_impure], *samples)
+        )
+
+    def _samples(self, impure: Words) -> tuple[Words, Any]:
+        drafts = self.work.drafts.reshape(-1, DRAFT)[impure]
+        starts = np.zeros(len(impure) + 1, np.int32)
+        np.cumsum(np.minimum(drafts[:, END] - drafts[:, START], MOST_SAMPLES), out=starts[1:])
+        samples = np.empty(int(starts[-1]) * self.grown.width, np.float32)
+        _sample(self.grown, impure, starts, self.work.random, samples)
+        return starts, samples
 
 
 @kernel
-def _pack(grown: Grown, leaves: Leaves, shift: int, room: Sections) -> tuple[int, int]:
-    n_nodes = len(grown.drafts) // DRAFT
-    return _pack_nodes(raw(grown), leaves, n_nodes, shift, raw(room))
+def _pack(
+    grown: Grown, regression: bool, poisson: bool, n_nodes: int, shift: int, room: Sections
+) -> tuple[int, int]:
+    return _pack_nodes(raw(grown), Leaves(regression, poisson, False), n_nodes, shift, raw(room))
 
 
 @inline

@@ -24,6 +24,7 @@ TILE = 1 << 19
 WIDEST_BATCH = 16 * LANES
 BUCKET_BATCH = 2 * LANES
 MOST_BUCKETS = 256
+BUCKET_ROWS = 64
 FEW_ROWS = 32
 
 
@@ -140,7 +141,6 @@ class Work(NamedTuple):
     mean: OutVector[np.float32]
     # By lane: the candidates' values, their range, and whether some are missing.
     tile: OutVector[np.float32]
-    counting: OutVector[np.int32]  # 0, 1, 2...
     buckets: OutVector[np.int32]
     low: OutVector[np.float32]
     high: OutVector[np.float32]
@@ -182,8 +182,7 @@ def allocate(n_rows: int, n_features: int, targets: Targets, rules: Rules) -> Wo
         centre=np.empty(channels, np.float32),
         mean=np.empty(channels, np.float32),
         tile=_aligned(min(TILE, n_rows * WIDEST_BATCH) + LANES * LANES, np.float32),
-        counting=np.arange(LANES, dtype=np.int32),
-        buckets=_aligned(64 * LANES, np.int32),
+        buckets=_aligned(BUCKET_ROWS * LANES, np.int32),
         low=_aligned(WIDEST_BATCH, np.float32),
         high=_aligned(WIDEST_BATCH, np.float32),
         gaps=_aligned(WIDEST_BATCH, np.float32),

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.forest.gathering import pick
+from windfirm.forest.gathering import pick, shuffle, shuffle_is_quick, unhoisted
 from windfirm.forest.lanes import (
     LANES,
     below,
@@ -12,10 +12,10 @@ from windfirm.forest.lanes import (
     lesser,
     load,
     load_where,
-    shuffle,
     splat,
     store,
     where,
+    whole,
 )
 from windfirm.forest.loops import steps
 from windfirm.forest.pointers import prefetch
@@ -83,30 +83,51 @@ def _copy(
             store(work.tile, target + j * LANES, values)
             low, high, gaps = _widen(low, high, gaps, values)
         return low, high, gaps
-    if data.n_features <= LANES:
-        present, order = below(data.n_features), load(work.features, lead)
+    order = load(work.features, lead)
+    if data.n_features <= LANES and shuffle_is_quick():
         for j in steps(top, bottom, 1):
             prefetch(data.values, work.rows[start + j + AHEAD] * data.n_features)
-            row = load_where(data.values, work.rows[start + j] * data.n_features, present)
-            values = shuffle(row, order)
+            values = _part(data, work.rows[start + j] * data.n_features, 0, unhoisted(order))
             store(work.tile, j * LANES, values)
             low, high, gaps = _widen(low, high, gaps, values)
         return low, high, gaps
     # Whole rows are prefetched where candidates lie in most of their cache lines.
-    cold = (
-        k == 0 and batch.height * data.n_features > CACHED and data.n_features < LANES * batch.used
-    )
+    cold = batch.height * data.n_features > CACHED and work.stride * data.n_features > 16 * CACHED
+    cold &= k == 0 and data.n_features < LANES * batch.used
+    if data.n_features <= 4 * LANES and shuffle_is_quick():
+        for j in steps(top, bottom, 1):
+            if cold:
+                coming, last = work.rows[start + j + AHEAD] * data.n_features, data.n_features - 1
+                for at in range(0, 5 * LANES, LANES):
+                    prefetch(data.values, coming + min(at, last))
+            values = _select(data, work.rows[start + j] * data.n_features, order)
+            store(work.tile, target + j * LANES, values)
+            low, high, gaps = _widen(low, high, gaps, values)
+        return low, high, gaps
     for j in steps(top, bottom, 1):
         if cold:
             coming = work.rows[start + j + AHEAD] * data.n_features
-            for at in steps(coming, coming + data.n_features, LANES):
+            for at in steps(coming, coming + data.n_features + LANES - 1, LANES):
                 prefetch(data.values, at)
-            prefetch(data.values, coming + data.n_features - 1)
-        source = work.rows[start + j] * data.n_features
-        values = pick(data.values, source, 1, work.features, lead, used)
+        values = pick(data.values, work.rows[start + j] * data.n_features, 1, order, used)
         store(work.tile, target + j * LANES, values)
         low, high, gaps = _widen(low, high, gaps, values)
     return low, high, gaps
+
+
+@inline
+def _select(data: Dense, source: int, order: Any) -> Any:
+    """Return the given features of a row of up to four vectors."""
+    within = unhoisted(order & whole(LANES - 1))
+    values = _part(data, source, 0, within)
+    values = where(order < whole(LANES), values, _part(data, source, LANES, within))
+    values = where(order < whole(2 * LANES), values, _part(data, source, 2 * LANES, within))
+    return where(order < whole(3 * LANES), values, _part(data, source, 3 * LANES, within))
+
+
+@inline
+def _part(data: Dense, source: int, at: int, order: Any) -> Any:
+    return shuffle(load_where(data.values, source + at, below(data.n_features - at)), order)
 
 
 @inline

@@ -67,12 +67,13 @@ def join(tree: Tree) -> Words:
     if len(tree.positions) % 2:
         tree = tree._replace(positions=np.append(tree.positions, np.uint16(0)))
     sections: list[Any] = list(tree[NODES:])
-    sections = [section.view(np.int32) for section in sections]
-    *starts, size = accumulate(map(len, sections), initial=HEADER)
+    *starts, size = accumulate([section.nbytes // 4 for section in sections], initial=HEADER)
     if size >= 2**31:
         raise ValueError("a tree outgrew 8 GB; raise min_samples_leaf or set max_samples")
     header = np.array([tree.shift, tree.weight_exponent, *starts], np.int32)
-    return np.concatenate([header, *sections])
+    return np.concatenate(
+        [header, *[section.view(np.int32) for section in sections if len(section)]]
+    )
 
 
 def split(words: Words) -> Tree:
