@@ -23,6 +23,7 @@ REMEMBERED_STEPS = 8
 # Points this close to a position, relative to their spread, count as lying on it.
 TOUCHING = 1e-11
 PRECISION = 1e-14
+SUMMED = ("gain", "closeness", "resting", "pull", "curvature")
 
 
 class Median(NamedTuple):
@@ -163,8 +164,8 @@ def _combine(parts: tuple[Trial, ...]) -> Trial:
     if len(parts) == 1:
         return parts[0]
     closest = min(parts, key=lambda part: part.nearest_distance)
-    summed = ("gain", "closeness", "resting", "pull", "curvature")
-    return closest._replace(**{name: sum(getattr(part, name) for part in parts) for name in summed})
+    sums: dict[str, Any] = {name: sum(getattr(part, name) for part in parts) for name in SUMMED}
+    return closest._replace(**sums)
 
 
 def _newton_step(pull: Floats, here: Trial) -> Floats:

@@ -16,7 +16,7 @@ def median(values: Floats, weight: Floats | None = None) -> Any:
         half, odd = divmod(values.shape[-1], 2)
         parted = np.partition(values, half)
         upper = parted[..., half]
-        return upper.copy() if odd else 0.5 * parted[..., :half].max(axis=-1) + 0.5 * upper
+        return 1.0 * upper if odd else 0.5 * parted[..., :half].max(axis=-1) + 0.5 * upper
     ordered, mass = accumulate(values, weight)
     return 0.5 * reach(ordered, mass, 0.5 - ROUNDING) + 0.5 * reach(ordered, mass, 0.5 + ROUNDING)
 

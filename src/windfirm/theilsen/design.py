@@ -119,10 +119,10 @@ def build_design(data: Dataset, unscaled: Terms, rng: np.random.Generator) -> De
         order = _commonest_level_last(terms, columns, sample.weight)
         terms, columns = select(terms, order), columns[np.append(order, -1)]
         independent, directions = _find_dependence(columns[:-1] * varies[order, None])
-        if rank < 0:
+        if rank < 0 and not complete:
             thin = np.flatnonzero(np.count_nonzero(columns[:-1], axis=1) < ENOUGH_SUPPLIERS)
-            axes = np.eye(len(order))[np.intersect1d(thin, independent)] if len(thin) else []
-            directions = np.array([*directions, *axes])
+            axes = np.intersect1d(thin, independent)[:, None] == np.arange(len(order))
+            directions = np.vstack([directions, axes])
         if complete or not len(directions) or len(independent) <= rank:
             break
         rank = len(independent)

@@ -28,7 +28,8 @@ def find_levels(design: Design) -> list[Level]:
     low, high = columns.min(axis=1), columns.max(axis=1)
     is_high = columns == high[:, None]
     two_valued = (low < high) & (is_high | (columns == low[:, None])).all(axis=1)
-    levels, baselines = [], []
+    levels: list[Level] = []
+    baselines: list[Level] = []
     for j in np.flatnonzero(two_valued & (centred | (low == 0))):
         direction = np.zeros(len(columns))
         direction[0] = -low[j] / (high[j] - low[j])

@@ -22,7 +22,7 @@ from windfirm.theilsen.columns import INTERCEPT, Terms, find_residuals, weighted
 from windfirm.theilsen.design import Design, count_rows, in_chunks
 from windfirm.theilsen.levels import Level, find_levels, recentre_levels
 from windfirm.theilsen.outliers import LIMIT, robust_scale, rounding_error
-from windfirm.theilsen.starts import find_starts
+from windfirm.theilsen.starts import find_starts, trust_rows
 
 # An exact line gives way only if it has this many rows, and this many times the refined scale.
 LINE_ROWS = 30
@@ -53,16 +53,16 @@ def refine_if_better(
         broken = _scale_on_sample(design, classical) > LINE_RATIO * fit.scale
         return _settle_on_all_rows(data, design, fit).plane if broken else None
 
-    rival = Fit(classical, fit.scale)
-    if _shows_outliers(design, fit):
-        fit = _settle_on_all_rows(data, design, fit)
-        sums = [_sum_all_rows(data, design, each) for each in (rival, fit)]
-        gain = _gain(sums, data.weight, data.n_rows)
-        return fit.plane if gain > 1.5 * n_terms + 4 else None
-    # Without outliers nothing can have broken down, so only a plain difference counts.
-    sums = [measure(design.columns, design.weight, each) for each in (rival, fit)]
-    plain = _gain(sums, design.weight, n_sampled) > max(5 * n_terms + 10, n_sampled / 5)
-    return _settle_on_all_rows(data, design, fit).plane if plain else None
+    rival, trust = Fit(classical, fit.scale), trust_rows(design.columns, design.weight)
+    sums = [measure(design.columns, trust, each) for each in (rival, fit)]
+    if _gain(sums, trust, n_sampled) > max(5 * n_terms + 10, n_sampled / 5):
+        return _settle_on_all_rows(data, design, fit).plane
+    # A smaller gain counts only if there are outliers to explain it.
+    if not _shows_outliers(design, fit):
+        return None
+    fit = _settle_on_all_rows(data, design, fit)
+    sums = [_sum_all_rows(data, design, each) for each in (rival, fit)]
+    return fit.plane if _gain(sums, data.weight, data.n_rows) > 1.5 * n_terms + 4 else None
 
 
 def _refine_on_sample(design: Design, classical: Floats, rng: np.random.Generator) -> Fit:
@@ -70,12 +70,13 @@ def _refine_on_sample(design: Design, classical: Floats, rng: np.random.Generato
     columns, weight = design.columns, design.weight
     n_rows, n_terms = columns.shape[1], len(classical)
     sum_rows = functools.partial(measure, columns, weight)
-    levels = find_levels(design)
+    levels, trust = find_levels(design), trust_rows(columns, weight)
     fits = [
-        _approach(design, levels, plane) for plane in find_starts(columns, weight, classical, rng)
+        _approach(design, levels, plane)
+        for plane in find_starts(columns, weight, trust, classical, rng)
     ]
-    common = min(fit.scale for fit in fits)
-    losses = np.array([sum_rows(Fit(fit.plane, common)).loss for fit in fits])
+    common = 0.6 * min(fit.scale for fit in fits)
+    losses = np.array([measure(columns, trust, Fit(fit.plane, common)).loss for fit in fits])
     best = fits[np.argmax(losses <= losses.min() * (1 + 1e-6))]
     # With few rows for each term, some half of them lies close to a plane by chance alone.
     # The constant is such that this misleads in under 1% of simulated clean data sets.
@@ -116,9 +117,11 @@ def _scale_on_sample(design: Design, plane: Floats) -> float:
     weight, n_terms = design.weight, len(plane)
     hugged = min(n_terms, len(sizes) // 6)
     others = np.argpartition(sizes, hugged)[hugged:]
-    scale = robust_scale(
-        sizes[others], None if weight is None else weight[others], n_terms - hugged
-    )
+    rest = (sizes[others], None if weight is None else weight[others], n_terms - hugged)
+    scale, core = robust_scale(*rest), robust_scale(*rest, limit=2.0)
+    # Many near outliers inflate the first. The second is noisier, so it needs a clear lead.
+    if scale > core * (1 + 3 / math.sqrt(len(sizes)) + 3 * n_terms / len(sizes)):
+        scale = core
     scale *= 1 + (n_terms + 4) / len(sizes)
     return max(scale, rounding_error(design.terms, plane))
 

@@ -25,7 +25,7 @@ class Pool(NamedTuple):
 
     rows: Matrix[np.float64]  # the design matrix by row, with the target last
     weight: Vector[np.float64]
-    tickets: Vector[np.int32]  # each row, as often as its weight says; empty for equal weights
+    tickets: Vector[np.int32]  # each row, as often as its weight says; empty for all rows alike
     # The rows in which a mostly zero term is not zero: users[first_user[j] : first_user[j + 1]].
     first_user: Vector[np.int64]
     users: Vector[np.int32]

@@ -83,12 +83,9 @@ def require_two_places(x: Floats) -> None:
 
 def _to_array(values: Any, name: str) -> Any:
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "biufmM":
-        dates = values.dtype.kind in "mM"
-        return (
-            values.filled(values.dtype.type("NaT"))
-            if dates
-            else values.astype(np.float64).filled(np.nan)
-        )
+        if values.dtype.kind in "mM":
+            return values.filled(values.dtype.type("NaT"))
+        return np.ma.filled(values.astype(np.float64), np.nan)
     array = np.asarray(values)
     if array.dtype != object:
         return array

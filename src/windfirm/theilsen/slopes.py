@@ -82,7 +82,7 @@ def _look_between(
     slopes, running = _draw_slopes(points, low, high, size, rng)
 
     def reach(mass: float) -> float:
-        return slopes[min(running.searchsorted(mass), len(slopes) - 1)]
+        return slopes[min(int(running.searchsorted(mass)), len(slopes) - 1)]
 
     if listed:
         return [reach(mass - low.mass) for mass in masses], []
