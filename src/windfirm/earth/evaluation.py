@@ -34,7 +34,7 @@ BLOCK_ROWS = 256
 TASK_PRODUCTS = 2**21
 
 
-@routine(_nrt=False)
+@routine
 def evaluate(
     factors: OutCube[np.float64],
     members: OutVector[np.bool_],

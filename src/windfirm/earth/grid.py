@@ -113,7 +113,7 @@ def _bin_numbers(
         _encode(columns[j], values[:n_knots], codes[j])
 
 
-@routine(_nrt=False)
+@routine
 def _encode(
     x: OutVector[np.float64], knots: OutVector[np.float64], codes: OutVector[np.uint32]
 ) -> None:

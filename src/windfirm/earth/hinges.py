@@ -47,7 +47,7 @@ def auto_minspan(odds: float, n_rows: float) -> int:
     return max(1, int(math.log(odds * max(n_rows, 1.0)) / (2.5 * math.log(2.0))))
 
 
-@routine(_nrt=False)
+@routine
 def _choose_bins(
     moments: OutMatrix[np.float64], spans: Spans, endspan: int, chosen: OutVector[np.float64]
 ) -> int:
@@ -71,7 +71,7 @@ def _choose_bins(
     return size
 
 
-@routine(_nrt=False)
+@routine
 def open_hinges(
     cache: OutVector[np.float64],
     n_outputs: int,
@@ -131,7 +131,7 @@ def open_hinges(
         cache[norm + entry] = cache[raw + entry]
 
 
-@routine(_nrt=False)
+@routine
 def update_hinges(
     cache: OutVector[np.float64],
     sums: OutVector[np.float64],
@@ -180,7 +180,7 @@ def update_hinges(
             products[entry] -= dots[entry] * other
 
 
-@routine(_nrt=False)
+@routine
 def score_hinges(
     cache: OutVector[np.float64],
     n_outputs: int,

@@ -52,6 +52,6 @@ def _add_vectors(_: Any, sums: Any, at: Any, panel: Any, row: Any, fraction: Any
     return types.void(sums, types.intp, panel, types.intp, types.float64), generate
 
 
-@overload(add_lanes, jit_options={"forceinline": True, "_nrt": False}, strict=False)
+@overload(add_lanes, jit_options={"forceinline": True}, strict=False)
 def _compiled(*_: Any) -> Callable[..., None]:
     return lambda sums, at, panel, row, fraction: _add_vectors(sums, at, panel, row, fraction)

@@ -96,7 +96,7 @@ def open_caches(
                     open_hinges(cache, n_outputs, moments, own, spans, endspan, work)
 
 
-@routine(_nrt=False)
+@routine
 def _add_moments(
     moments: OutMatrix[np.float64],
     codes: OutVector[np.uint32],
@@ -193,7 +193,7 @@ def update_caches(
     return False
 
 
-@routine(_nrt=False)
+@routine
 def _fill_panel(
     panel: OutVector[np.float64],
     rows: OutVector[np.uint32],
@@ -227,7 +227,7 @@ def _fill_panel(
     return count
 
 
-@routine(_nrt=False)
+@routine
 def _tally(
     sums: OutVector[np.float64],
     codes: OutVector[np.uint32],

@@ -30,7 +30,7 @@ def open_subsets(cache: OutVector[np.float64], moments: OutMatrix[np.float64]) -
         cache[HEAD + level * stride + MASS] = moments[level, SQUARE]
 
 
-@routine(_nrt=False)
+@routine
 def update_subsets(
     cache: OutVector[np.float64],
     sums: OutVector[np.float64],
@@ -48,7 +48,7 @@ def update_subsets(
                 dots[output] -= product * projection[output]
 
 
-@routine(_nrt=False)
+@routine
 def _flip(
     record: OutVector[np.float64],
     subset: OutVector[np.float64],
@@ -70,7 +70,7 @@ def _flip(
     return dot(residuals, residuals) / new
 
 
-@routine(_nrt=False)
+@routine
 def _sort(keys: OutVector[np.float64], items: OutVector[np.float64], size: int) -> None:
     """Shell sort, which compiles in a fraction of the time of Numba's argsort."""
     gap = size
@@ -84,7 +84,7 @@ def _sort(keys: OutVector[np.float64], items: OutVector[np.float64], size: int) 
             keys[j], items[j] = key, item
 
 
-@routine(_nrt=False)
+@routine
 def score_subsets(
     cache: OutVector[np.float64],
     n_outputs: int,
