@@ -17,6 +17,7 @@ from pyarrow import feather, parquet
 
 import windfirm as wf
 from windfirm.data.tables import delimited, header
+from windfirm.data.tables.dates import FORMATS
 from windfirm.data.tables.options import Options
 from windfirm.data.tables.table import TableFile
 
@@ -116,6 +117,8 @@ def test_what_is_left_out_is_reported(tmp_path, content, note):
         ("a,b\n01/02/2024,0\n", "comes first", {"date_format": "%d/%m/%Y"}, ["2024-02-01"]),
         ("a,b\n31/01/99,0\n", "as a date", {"date_format": "%d/%m/%y"}, ["1999-01-31"]),
         ("a,b\n2024-01-31,0\n2024-02-30,0\n", "'2024-02-30' in row 2", None, None),
+        ("a,b\n31/01/2024,0\n30/02/2024,0\n", "'30/02/2024' in row 2", None, None),
+        ("a,b\n31/01/2024,0\n15/02/24,0\n", "'15/02/24' in row 2", None, None),
         ("7,x\n8,y\n", "header=False", {"header": False}, [7, 8]),
         ("7,8\n1,2\n", "header=True", {"header": True}, [1]),
         ("x,x\na,b\n1,2\n", "skip=1", {"skip": 1}, [1]),
@@ -129,6 +132,8 @@ def test_what_is_left_out_is_reported(tmp_path, content, note):
         ("", "no rows", None, None),
         ("a,b\n", "no rows", None, None),
         ("a,b", "no rows", None, None),
+        (gzip.compress(b"a,b", mtime=0), "add .gz", None, None),
+        ("column2,,b\n1,2,3\n", "without a name", None, None),
         (b"PK\x03\x04", "save the table as CSV", None, None),
     ],
     ids=lambda value: repr(value)[:24],
@@ -204,6 +209,14 @@ def test_numbers_survive_exactly(values, marks):
     pd.testing.assert_frame_equal(wf.read_table("memory://numbers.csv"), frame, check_exact=True)
 
 
+@pytest.mark.parametrize("form", FORMATS[1::5])
+def test_dates_survive_each_format(read, form):
+    times = pd.Series(pd.date_range("1958-01-01", periods=99, freq="9871min", unit="us"))
+    times = times if ":" in form else times.dt.floor("D")
+    content = pd.DataFrame({"a": times.dt.strftime(form), "b": 0}).to_csv(index=False)
+    assert read(content)["a"].tolist() == times.tolist()
+
+
 def test_like_reads_columns_as_before(read):
     train = read("day;code;size\n25/11/2021;A7;0,5\n26/11/2021;?;1\n", missing="?")
     new = read("day;code;size\n01/02/2022;007;1.250\n;?;\n", like=train)
@@ -241,6 +254,12 @@ def test_compressed_parquet_and_feather_files(read, tmp_path):
         EXPECTED.to_parquet(file)
     for path in (tmp_path / "a", tmp_path / "b", "memory://tables/c"):
         pd.testing.assert_frame_equal(wf.read_table(path), EXPECTED)
+
+
+@pytest.mark.parametrize("line", [b"1,2\n", b"1 1:2\n"])
+def test_a_compressed_file_that_is_cut_short_is_refused(read, line):
+    with pytest.raises(ValueError, match="cut short"):
+        read(gzip.compress(b"#a,b\n" + line * 20_000)[:-9], "a.gz")
 
 
 def test_typed_columns_follow_the_options(tmp_path):

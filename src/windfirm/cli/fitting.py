@@ -131,7 +131,7 @@ def _read(request: Request, file: TableFile, roles: Roles) -> Rows:
             raise ValueError(f"column {absent[0]!r} has no name in the header; give it one")
         features = [name for name in table.column_names if name not in roles.named]
         empty = [name for name in features if table[name].null_count == len(table)]
-        features = [name for name in features if name not in empty]
+        features = [name for name in features if table[name].null_count < len(table)]
         X = table.select(features)
     say(*file.report(), "Columns:")
     parts = {name: f"{role}: " for role, name in roles._asdict().items()}
@@ -156,7 +156,10 @@ def _read_on_workers(file: TableFile, features: list[str], roles: Roles) -> tupl
     schema = file.source.dataset.schema  # type: ignore[attr-defined]
     for name in frame.columns:
         stored = kind_of(name, schema.field(name).type)
-        if name in features and file.readings.setdefault(name, Reading(stored)).kind != stored:
+        if (
+            name not in roles.named
+            and file.readings.setdefault(name, Reading(stored)).kind != stored
+        ):
             frame = frame.astype({name: "category"})
         elif stored == "number" and frame[name].dtype == "category":
             frame = frame.astype({name: "float64"})  # Dask makes levels of year=2024 folders.
@@ -166,7 +169,7 @@ def _read_on_workers(file: TableFile, features: list[str], roles: Roles) -> tupl
 
 def _describe(file: TableFile, table: Any, name: str) -> str:
     kind, notation = file.readings[name]
-    if name not in table.column_names:
+    if table.schema.get_field_index(name) < 0:
         return f"{kind}, read by the workers"
     column, words = table[name], [kind]
     if kind == "category":
@@ -224,7 +227,8 @@ def _tests(request: Request, estimator: Any, task: str, rows: Rows) -> Iterator[
         what = "rows" if rows.groups is None else "queries"
         raise ValueError(f"there are too few {what} to hold some out: {n_units}")
     # Never unseeded: a checkpoint resumes only on the same rows.
-    order = np.random.default_rng(getattr(estimator, "random_state", 0) or 0).permutation(n_units)
+    seed = getattr(estimator, "random_state", 0)
+    order = np.random.default_rng(abs(seed) if isinstance(seed, int) else 0).permutation(n_units)
     if task == "classify" and rows.groups is None:
         order = order[np.argsort(pd.factorize(rows.y)[0][order], kind="stable")]
     place = np.argsort(order)[units]

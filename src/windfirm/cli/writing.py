@@ -33,13 +33,15 @@ def check_output(out: str, *inputs: str) -> None:
 def write_batches(batches: Iterator[Any], out: str | None, raw: bool, as_json: bool) -> None:
     """Write to standard output, or atomically to a file in the format that its name shows."""
     name = (out or "").lower()
+    if name.endswith((".xls", ".xlsx", ".ods", ".zip", ".bz2", ".xz", ".zst")):
+        raise ValueError(f"cannot write {out}; name a .csv, .tsv, .csv.gz or .parquet file")
     with ExitStack() as stack:
         file: Any = stack.enter_context(atomic_write(out)) if out else sys.stdout.buffer
         if name.endswith(".gz"):
             import gzip
 
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file))
-        if as_json:
+        if as_json or name.removesuffix(".gz").endswith((".json", ".jsonl")):
             _write_json(batches, file)
         elif name.endswith((".parquet", ".pq", ".feather")):
             _write_typed(batches, file, name.endswith(".feather"))

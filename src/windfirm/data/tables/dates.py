@@ -3,6 +3,7 @@
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from windfirm.data.tables.cells import every, matches
 
@@ -30,6 +31,17 @@ FORMATS = [ISO, *(day + time for day in _DAY_FORMATS for time in _TIME_FORMATS)]
 
 def parse_dates(cells: Any, date_format: str) -> Any:
     """Give the cells as UTC timestamps, null where one does not fit the format."""
+    if date_format == ISO or date_format not in FORMATS:
+        return _parse_strictly(cells, date_format)
+    # Arrow is ten times faster, but turns 30 February into 1 or 2 March and 99 into the year 99.
+    dates = pc.strptime(cells, date_format, "us", error_is_null=True)
+    doubtful = pc.or_(pc.less(pc.day(dates), 4), pc.less(pc.year(dates), 1000)).fill_null(True)
+    return pc.replace_with_mask(
+        dates, doubtful, _parse_strictly(cells.filter(doubtful), date_format)
+    )
+
+
+def _parse_strictly(cells: Any, date_format: str) -> Any:
     import pandas as pd
 
     times = pd.to_datetime(cells.to_pandas(), format=date_format, utc=True, errors="coerce")
@@ -46,7 +58,9 @@ def fitting_formats(cells: Any, preferred: list[str]) -> dict[str, Any]:
     for date_format in preferred + FORMATS * date_like:
         if date_format == ISO and not date_like:
             continue
-        if parse_dates(cells[:1], date_format).null_count:
+        if _parse_strictly(cells[:1], date_format).null_count:
+            continue
+        if parse_dates(cells[:: len(cells) // 50 + 1], date_format).null_count:
             continue
         dates = parse_dates(cells, date_format)
         if dates.null_count or any(dates.equals(other) for other in found.values()):

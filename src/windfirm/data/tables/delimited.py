@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +13,7 @@ from pyarrow import csv
 
 from windfirm.data.tables.cells import GAP_MARKS, blank, every, may_contain
 from windfirm.data.tables.header import MAX_LINE_BYTES, find_header
+from windfirm.data.tables.opening import open_bytes
 from windfirm.data.tables.options import Options
 from windfirm.data.tables.shortcuts import plain_types
 
@@ -27,19 +27,18 @@ class DelimitedFile:
 
     def __init__(self, path: str, options: Options, notes: Counter[str]) -> None:
         self.path, self.options, self.notes = path, options, notes
-        try:
-            with self._open() as file:
-                text = io.TextIOWrapper(file, options.encoding, newline="")
-                self.header = find_header(text, path, options)
-        except UnicodeError:
-            raise self._wrong_encoding() from None
+        self._ragged: Any = None
+        self._spaces: list[None] = []
+        with self._explained(), open_bytes(self.path) as file:
+            text = io.TextIOWrapper(file, options.encoding, newline="")
+            self.header = find_header(text, path, options)
         self.delimiter = self.header.delimiter
         self.unnamed = {i: f"column{i + 1}" for i, n in enumerate(self.header.names) if not n}
+        if taken := set(self.unnamed.values()) & set(self.header.names):
+            raise ValueError(f"{path} has a column without a name, and {taken.pop()!r}; name it")
         self.names = [self.unnamed.get(i, name) for i, name in enumerate(self.header.names)]
         if self.header.title and options.skip is None:
             notes["lines above the header, left out"] += self.header.title
-        self._ragged: Any = None
-        self._spaces: list[None] = []
 
     def read(self, columns: list[str] | None, kinds: Mapping[str, str]) -> Any:
         """Read the whole file; without ``columns``, all that hold data.
@@ -71,16 +70,13 @@ class DelimitedFile:
 
     def batches(self, columns: list[str]) -> Iterator[Any]:
         """Read the file a few megabytes at a time."""
-        with self._explained(), self._open() as file:
+        with self._explained(), open_bytes(self.path) as file:
             for batch in csv.open_csv(file, *self._settings({}, threads=False)):
                 yield self._account(pa.Table.from_batches([batch])).select(columns)
 
-    def _open(self) -> Any:
-        return fsspec.open(self.path, compression="infer", expand=False)
-
     def _read(self, types: dict[str, Any]) -> Any:
         self._spaces.clear()
-        with self._open() as file:
+        with open_bytes(self.path) as file:
             return csv.read_csv(file, *self._settings(types, threads=True))
 
     @contextmanager

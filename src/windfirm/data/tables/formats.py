@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from windfirm.data.tables.delimited import DelimitedFile
+from windfirm.data.tables.opening import open_bytes
 from windfirm.data.tables.options import Options
 from windfirm.data.tables.svmlight import Lines, check_dense_size, read_lines
 
@@ -41,12 +42,14 @@ def open_source(path: str, options: Options, notes: Counter[str]) -> Source:
         raise FileNotFoundError(f"{path} does not exist")
     if not filesystem.isfile(inner):
         raise ValueError(f"{path} is a pipe or a device; save the data to a file first")
-    with fsspec.open(path, compression="infer", expand=False) as file:
+    with open_bytes(path) as file:
         start = file.read(1 << 14)
     if start.startswith((b"PAR1\x15", b"ARROW1\0")):
         return ArrowFiles(path, "parquet" if start.startswith(b"PAR1") else "feather")
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError(f"{path} is a spreadsheet or an archive; save the table as CSV")
+    if start.startswith(b"\x1f\x8b"):
+        raise ValueError(f"{path} is compressed with gzip; add .gz to its name")
     if options.delimiter is None and _SVMLIGHT.match(start):
         return RankingFile(path)
     return DelimitedFile(path, options, notes)

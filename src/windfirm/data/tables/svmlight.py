@@ -9,6 +9,8 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
+from windfirm.data.tables.opening import open_bytes
+
 # scikit-learn's parser is quadratic in the rows of one call when it reads query ids.
 BLOCK_BYTES = 1 << 18
 MAX_LINE_BYTES = 1 << 26
@@ -58,7 +60,7 @@ def check_dense_size(path: str, n_rows: int, n_features: int, itemsize: int = 8)
 
 def _parse_blocks(path: str) -> Iterator[tuple[Any, Any, Any]]:
     line = 1
-    with fsspec.open(path, compression="infer", expand=False) as file:
+    with open_bytes(path) as file:
         while block := file.read(BLOCK_BYTES):
             rest = file.readline(MAX_LINE_BYTES)
             if len(rest) == MAX_LINE_BYTES:
