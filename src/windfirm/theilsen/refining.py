@@ -68,7 +68,7 @@ def refine_if_better(
 def _refine_on_sample(design: Design, classical: Floats, rng: np.random.Generator) -> Fit:
     """Reweight from each of the best starts, and keep the least loss at a common scale."""
     columns, weight = design.columns, design.weight
-    n_rows, n_terms = columns.shape[1], len(classical)
+    n_rows, n_terms = _effective_rows(weight, columns.shape[1]), len(classical)
     sum_rows = functools.partial(measure, columns, weight)
     levels, trust = find_levels(design), trust_rows(columns, weight)
     fits = [
@@ -80,7 +80,7 @@ def _refine_on_sample(design: Design, classical: Floats, rng: np.random.Generato
     best = fits[np.argmax(losses <= losses.min() * (1 + 1e-6))]
     # With few rows for each term, some half of them lies close to a plane by chance alone.
     # The constant is such that this misleads in under 1% of simulated clean data sets.
-    chance = 100 * ((n_terms + 2) / (n_rows - n_terms)) ** 3
+    chance = 100 * ((n_terms + 2) / max(n_rows - n_terms, 1)) ** 3
     if chance > 0.1:
         plain = _reweight_gently(design, classical if chance > 5 else best.plane)
         best = plain if plain.scale < (1 + chance) * best.scale else best
@@ -119,10 +119,13 @@ def _scale_on_sample(design: Design, plane: Floats) -> float:
     others = np.argpartition(sizes, hugged)[hugged:]
     rest = (sizes[others], None if weight is None else weight[others], n_terms - hugged)
     scale, core = robust_scale(*rest), robust_scale(*rest, limit=2.0)
-    # Many near outliers inflate the first. The second is noisier, so it needs a clear lead.
-    if scale > core * (1 + 3 / math.sqrt(len(sizes)) + 3 * n_terms / len(sizes)):
+    # Many near outliers inflate the first. The second is noisy: it needs rows and a clear lead.
+    n_rows = _effective_rows(weight, len(sizes))
+    if n_rows > 50 + 15 * n_terms and scale > core * (
+        1 + 3 / math.sqrt(n_rows) + 3 * n_terms / n_rows
+    ):
         scale = core
-    scale *= 1 + (n_terms + 4) / len(sizes)
+    scale *= 1 + (n_terms + 4) / max(n_rows, n_terms)
     return max(scale, rounding_error(design.terms, plane))
 
 

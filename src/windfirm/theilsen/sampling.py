@@ -75,7 +75,8 @@ def _project(rows: Floats, row: int, basis: Floats, product: Floats, free: int) 
     pivot, largest = 0, NEW * size
     for f in range(free):
         if abs(product[f + 1]) > largest:
-            pivot, largest = f + 1, abs(product[f + 1])
+            # The margin keeps rounding from breaking ties, and so the units from showing.
+            pivot, largest = f + 1, 1.001 * abs(product[f + 1])
     product[0] -= rows[row, n_terms]
     return pivot
 
