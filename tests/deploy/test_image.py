@@ -19,12 +19,15 @@ CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 
 @pytest.fixture(scope="module")
-def image(deploy, tmp_path_factory):
+def image(deploy, tmp_path_factory, request):
     """Gives the built image's root folder and its configuration."""
     base = os.environ.get("WINDFIRM_BASE_ROOT")
     if not (base and shutil.which("buildah")):
         pytest.skip("needs buildah and a Debian root in WINDFIRM_BASE_ROOT, as .ci/run sets up")
+    # In memory: the driver copies every layer whole.
     store = tmp_path_factory.mktemp("image")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8G", "tmpfs", store], check=True)
+    request.addfinalizer(lambda: subprocess.run(["umount", "--recursive", "--lazy", store]))
 
     def buildah(*arguments):
         where = ["--root", store / "root", "--runroot", store / "run", "--storage-driver=vfs"]
@@ -41,8 +44,7 @@ def image(deploy, tmp_path_factory):
     recipe = deploy / "kubernetes" / "Dockerfile"
     buildah("build", *options, "--file", recipe, "--tag=localhost/windfirm", deploy.parent)
     settings = json.loads(buildah("inspect", "localhost/windfirm"))["OCIv1"]["config"]
-    yield buildah("mount", buildah("from", "--pull-never", "localhost/windfirm")), settings
-    shutil.rmtree(store)
+    return buildah("mount", buildah("from", "--pull-never", "localhost/windfirm")), settings
 
 
 def test_the_manifests_fit_a_model_in_the_image_without_compiling(image, deploy, tmp_path):

@@ -91,6 +91,7 @@ def test_shards_keep_their_state_between_steps(executor):
     common, results = shards.step(executor.share(np.array([2.0, 3.0])))
     assert common == 6
     assert [value for value, _ in results] == [7 * part.sum() for part in PARTS]
+    shards.close()
 
 
 def test_a_tasks_error_reaches_the_driver(executor):

@@ -38,6 +38,11 @@ class Executor(ABC):
     def width(self) -> int:
         """The number of threads: advice for splitting work, which must not change a result."""
 
+    @property
+    def n_workers(self) -> int:
+        """The number of processes among which data can be divided."""
+        return 1
+
     @abstractmethod
     def share(self, value: Value) -> Ref[Value]:
         """Offer a value of the client's to the tasks that will need it."""

@@ -6,8 +6,16 @@ from typing import Any, Protocol
 from windfirm.runtime.watch import Stage
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
-Stepper = Callable[[Sequence[Any]], tuple[Any, list[Any]]]
-"""Takes every message so far, catches up with them, and gives the answers to the last."""
+
+
+class Stepper(Protocol):
+    """An executor's side of sharded work."""
+
+    def catch_up(self, messages: Sequence[Any]) -> tuple[Any, list[Any]]:
+        """Take the shards through the messages that they lack; give their answers to the last."""
+
+    def close(self) -> None:
+        """Free the shards."""
 
 
 class ShardWork(Protocol):
@@ -38,10 +46,14 @@ class Shards:
         if self._stage.has(index):
             answers = self._stage.recall(index)
         else:
-            answers = self._stepper(self._messages)
+            answers = self._stepper.catch_up(self._messages)
             self._stage.record(index, answers)
         self._stage.advance()
         return answers
+
+    def close(self) -> None:
+        """Free the shards' state before the fit ends."""
+        self._stepper.close()
 
 
 class Host:

@@ -151,15 +151,21 @@ class ThreadExecutor(Executor):
         self, factory: Callable[..., ShardWork], parts: list[Any], arguments: tuple[Any, ...]
     ) -> Stepper:
         work = factory(*_resolve(arguments))
-        host = Host(work, dict(enumerate(_resolve(parts))), self._threads.map)
+        return _LocalStepper(Host(work, dict(enumerate(_resolve(parts))), self._threads.map))
 
-        def catch_up(messages: Sequence[Any]) -> tuple[Any, list[Any]]:
-            for message in messages[host.position :]:
-                host.play(_resolve(message))
-            common, results = host.answers
-            return common, list(results.values())
 
-        return catch_up
+class _LocalStepper:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def catch_up(self, messages: Sequence[Any]) -> tuple[Any, list[Any]]:
+        for message in messages[self._host.position :]:
+            self._host.play(_resolve(message))
+        common, results = self._host.answers
+        return common, list(results.values())
+
+    def close(self) -> None:
+        del self._host
 
 
 def _bind(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Callable[[Any], Result]:

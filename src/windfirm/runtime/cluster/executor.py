@@ -47,6 +47,10 @@ class ClusterExecutor(Executor):
     def width(self) -> int:
         return sum(self._roster.workers().values())
 
+    @property
+    def n_workers(self) -> int:
+        return len(self._roster.workers())
+
     def share(self, value: Value) -> Ref[Value]:
         return Shared(value)
 

@@ -49,7 +49,7 @@ class ClusterStepper:
         self._factory, self._parts, self._arguments = recipe
         self._posts: list[_Post] = []
 
-    def __call__(self, messages: Sequence[Any]) -> tuple[Any, list[Any]]:
+    def catch_up(self, messages: Sequence[Any]) -> tuple[Any, list[Any]]:
         self._recovery.persist(self._spread_out)
         posts = self._posts
         pins: dict[int, str] = {}
@@ -68,6 +68,10 @@ class ClusterStepper:
             post.position = len(messages)
             results.update(answers[index][1])
         return answers[0][0], [results[shard] for shard in range(len(self._parts))]
+
+    def close(self) -> None:
+        while self._posts:
+            self._posts.pop().lease.drop()
 
     def _spread_out(self) -> None:
         """Give shards to workers at the start, and again when the cluster has grown."""
