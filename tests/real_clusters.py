@@ -1,6 +1,7 @@
 """Clusters that a test may break, on loopback."""
 
 import multiprocessing.forkserver
+import multiprocessing.popen_forkserver  # Now, or the nannies' threads race to import it.
 import os
 import signal
 import time
