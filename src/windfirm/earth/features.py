@@ -33,7 +33,7 @@ class FeatureShards:
         if not self.executor.remote:
             return
         data = self._data
-        n_workers = min(self.executor.width, len(self._groups))
+        n_workers = min(self.executor.n_workers, len(self._groups))
         codes = 4 * data.n_rows * data.n_features / n_workers
         n_parents = rules.max_terms if rules.max_degree > 1 else 1
         caches = 8 * _TYPICAL_KNOTS * (5 + n_outputs) * n_parents * data.n_features

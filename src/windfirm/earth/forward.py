@@ -80,6 +80,7 @@ def forward_pass(features: FeatureShards, rules: Rules, targets: Targets) -> Gro
         if not reason and (reason := _too_little(winner, outcome, rules)) and not complete:
             step = Step()  # the queue may have overlooked a parent
         elif reason or winner is None:
+            shards.close()
             executor.release(shared)
             return Grown(columns, steps, outcome.rss, extents, reason)
         else:
