@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import windfirm as wf
-from windfirm.forest import dense, growth
+from windfirm.forest import growth
 
 WHOLE = {"bootstrap": False, "max_features": None, "random_state": 0}
 CRITERIA = ["squared_error", "poisson", "gini", "entropy"]
@@ -94,9 +94,10 @@ def test_small_trees_agree_with_brute_force(criterion, extra, as_sparse):
     check_tree(criterion, X, y, np.linspace(0.5, 2, 40), as_sparse, extra, least)
 
 
+@pytest.mark.parametrize(("rows", "features"), [(2000, 7), (70_005, 2), (70_005, 5), (140_005, 2)])
 @pytest.mark.parametrize("criterion", ["squared_error", "gini"])
-def test_nodes_larger_than_a_tile_get_the_best_split(criterion):
-    X, y = tied_data(criterion, 2 * dense.TILE // 16 + 5, missing=0.1, features=2)
+def test_nodes_of_several_chunks_and_tiles_get_the_best_split(criterion, rows, features):
+    X, y = tied_data(criterion, rows, missing=0.1, features=features)
     check_tree(criterion, X, y, None, False, max_depth=1)
 
 

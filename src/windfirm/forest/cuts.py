@@ -23,7 +23,7 @@ from windfirm.forest.lanes import (
 from windfirm.forest.loops import steps
 from windfirm.forest.pointers import random_bits
 from windfirm.forest.state import Node, Work
-from windfirm.forest.tiles import Batch
+from windfirm.forest.tiles import Batch, in_tile
 from windfirm.jit import inline
 
 RANDOM, EVERY, GRID = range(3)
@@ -75,7 +75,7 @@ def propose(work: Work, batch: Batch, kind: int, size: int, buckets: int, missin
 
 @inline
 def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, size: int) -> None:
-    """Add the tile, which holds the node's rows from `offset` on, to the sums of each cut."""
+    """Add `size` of the node's rows, from `offset` on, to the sums of each cut."""
     stride = cuts.slots * LANES
     c = 0
     while c < node.n_channels:
@@ -85,10 +85,11 @@ def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, si
         paired &= int(work.last[c + paired] == work.last[c])
         place, other_place = work.place[c] + offset, work.place[c + paired] + offset
         for k in steps(0, batch.width, LANES):
+            source = in_tile(batch, node, k, offset)
             for slot in steps(0, stride, LANES):
                 cut, total, other = load(work.cuts, k * cuts.slots + slot), splat(0), splat(0)
                 for j in steps(first, last, 1):
-                    left = load(work.tile, k * batch.height + j * LANES) <= cut
+                    left = load(work.tile, source + j * batch.pitch) <= cut
                     total = where(left, total + splat(work.amounts[place + j]), total)
                     other = where(left, other + splat(work.amounts[other_place + j]), other)
                 at = k * node.n_channels * cuts.slots + c * stride + slot

@@ -49,7 +49,7 @@ from windfirm.forest.state import (
     Split,
     Work,
 )
-from windfirm.forest.tiles import Batch, fill, position
+from windfirm.forest.tiles import Batch, batch_of, fill, position
 from windfirm.jit import inline
 
 
@@ -83,17 +83,15 @@ def search(data: Dense, rules: Rules, work: Work, node: Node, labelled: bool) ->
         )
         if not adjacent:
             draw(work, data.n_features, tried, count)
-        width = (count + LANES - 1) & -LANES
-        batch = Batch(
-            tried, adjacent, count, width, size if size * width <= TILE else TILE // width
-        )
+        batch = batch_of(work, tried, adjacent, count, size)
+        chunk = min(batch.height, TILE // LANES)
         tried += count
 
         # The first sweep finds each feature's range and the second sums; one tile is filled once.
         cuts = Cuts(kind, 0, 0)
         for sweep in steps(0, 2, 1):
-            for offset in steps(0, size, batch.height):
-                rows = min(batch.height, size - offset)
+            for offset in steps(0, size, chunk if sweep else batch.height):
+                rows = min(chunk if sweep else batch.height, size - offset)
                 if sweep == 0 or batch.height < size:
                     fill(data, work, batch, node.start + offset, rows, sweep == 0, offset == 0)
                 if sweep == 0:
@@ -173,7 +171,8 @@ def _judge(
                 )
                 won = k * batch.height + lane
     for j in steps(0, size if whole and won >= 0 else 0, LANES):
-        store(work.column, j, pick(work.tile, won + j * LANES, LANES, lane_numbers(), size - j))
+        values = pick(work.tile, won + j * batch.pitch, batch.pitch, lane_numbers(), size - j)
+        store(work.column, j, values)
     return best
 
 

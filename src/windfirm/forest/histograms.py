@@ -19,7 +19,7 @@ from windfirm.forest.lanes import (
 )
 from windfirm.forest.loops import steps
 from windfirm.forest.state import BUCKET_ROWS, Node, Work
-from windfirm.forest.tiles import Batch
+from windfirm.forest.tiles import Batch, in_tile
 from windfirm.jit import inline
 
 Four = tuple[int, int, int, int]
@@ -36,7 +36,7 @@ def sum_grid(
     size: int,
     labelled: bool,
 ) -> None:
-    """Add the tile, which holds the node's rows from `offset` on, to the sums of each cut.
+    """Add `size` of the node's rows, from `offset` on, to the sums of each cut.
 
     Channels that span the whole node are counted in pairs, side by side in each bucket.
     """
@@ -53,7 +53,9 @@ def sum_grid(
         for block in steps(0, size, BUCKET_ROWS):
             rows, skipped = min(BUCKET_ROWS, size - block), offset + block
             for j in steps(0, rows, 1):
-                values = load(work.tile, k * batch.height + (block + j) * LANES)
+                values = load(
+                    work.tile, in_tile(batch, node, k, offset) + (block + j) * batch.pitch
+                )
                 bucket = where(values <= high, (values - low) * inverse, splat(cuts.slots - 1))
                 store_slots(work.buckets, j * LANES, bucket)
             for c in steps(0, n_paired, 2):

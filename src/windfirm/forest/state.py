@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from windfirm.forest.lanes import LANES
-from windfirm.jit import OutVector, Vector
+from windfirm.jit import OutVector, Vector, inline
 
 # A draft node is four words. A leaf, or a node not yet split, has no child and keeps its depth
 # and its stretch of `Work.rows`. A split keeps twice its feature, plus one if missing values go
@@ -140,6 +140,7 @@ class Work(NamedTuple):
     centre: OutVector[np.float32]
     mean: OutVector[np.float32]
     # By lane: the candidates' values, their range, and whether some are missing.
+    tile_size: int
     tile: OutVector[np.float32]
     buckets: OutVector[np.int32]
     low: OutVector[np.float32]
@@ -147,6 +148,12 @@ class Work(NamedTuple):
     gaps: OutVector[np.float32]
     cuts: OutVector[np.float32]
     left: OutVector[np.float32]  # by group of lanes, channel, cut and lane
+
+
+@inline
+def narrowest(used: int) -> int:
+    """Return the room that a row of so many candidates takes in a group of the tile."""
+    return 4 if used <= 4 else 8 if used <= 8 else LANES
 
 
 def _aligned(size: int, dtype: type) -> np.ndarray:
@@ -162,6 +169,10 @@ def allocate(n_rows: int, n_features: int, targets: Targets, rules: Rules) -> Wo
     amounts = np.empty(2 * n_carried * stride, np.float32)
     groups = WIDEST_BATCH // LANES
     cuts = max(groups * (FEW_ROWS + 4), 4 * (MOST_BUCKETS + 1)) if not rules.random else 2 * groups
+    # Holding a few candidates of every row spares a second pass over the far larger table.
+    pitch = narrowest(rules.max_features)
+    spares_a_pass = rules.max_features <= LANES and 4 * pitch <= n_features
+    tile_size = max(min(TILE, n_rows * WIDEST_BATCH), n_rows * pitch * spares_a_pass)
     return Work(
         random=np.empty(1, np.uint64),
         progress=np.empty(2, np.int64),
@@ -181,7 +192,8 @@ def allocate(n_rows: int, n_features: int, targets: Targets, rules: Rules) -> Wo
         total=np.empty(channels),
         centre=np.empty(channels, np.float32),
         mean=np.empty(channels, np.float32),
-        tile=_aligned(min(TILE, n_rows * WIDEST_BATCH) + LANES * LANES, np.float32),
+        tile_size=tile_size,
+        tile=_aligned(tile_size + LANES * LANES, np.float32),
         buckets=_aligned(BUCKET_ROWS * LANES, np.int32),
         low=_aligned(WIDEST_BATCH, np.float32),
         high=_aligned(WIDEST_BATCH, np.float32),
