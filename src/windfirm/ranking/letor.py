@@ -86,7 +86,7 @@ def read_ranking(
 
 
 def _drain(blocks: list[Any]) -> Any:
-    """Yield the blocks in order, freeing each so that the data is never held twice."""
+    """Yield the blocks in order, letting go of each once it is used."""
     blocks.reverse()
     while blocks:
         yield blocks.pop()

@@ -37,7 +37,8 @@ def read_lines(path: str) -> Iterator[Lines]:
         if side_ends is not None and not has_ids:
             groups = np.searchsorted(side_ends, n_rows + np.arange(len(y)), side="right")
         n_rows += len(y)
-        yield Lines(X, y, groups)
+        # Built again, the matrix takes 32-bit indices: a quarter less memory.
+        yield Lines(type(X)((X.data, X.indices, X.indptr), shape=X.shape), y, groups)
     if not n_rows:
         raise ValueError(f"{path} has no rows")
     if side_ends is not None and not has_ids and side_ends[-1] != n_rows:
