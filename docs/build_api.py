@@ -26,8 +26,8 @@ def members(kind):
     for name in dir(kind):
         member = inspect.getattr_static(kind, name)
         function = getattr(member, "fget", None) or getattr(kind, name)
-        ours = getattr(function, "__module__", "").startswith("windfirm")
-        if ours and not name.startswith(("_", "set_")) and inspect.isfunction(function):
+        ours = inspect.isfunction(function) and function.__module__.startswith("windfirm")
+        if ours and not name.startswith(("_", "set_")):
             yield name + ("" if isinstance(member, property) else signature(function)), function
 
 

@@ -184,7 +184,7 @@ def _contiguous(array: NDArray[Any]) -> NDArray[Any]:
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     array = _contiguous(array).view()
-    array.setflags(False)
+    array.setflags(write=False)
     return array
 
 

@@ -174,7 +174,7 @@ def _secure_job_queue(
 
 def _write_keys(folder: Path) -> Any:
     fresh = Security.temporary()
-    files = {}
+    files: dict[str, str] = {}
     for kind, text in [("cert", fresh.tls_worker_cert), ("key", fresh.tls_worker_key)]:
         (folder / kind).touch(0o600)
         (folder / kind).write_text(text)
