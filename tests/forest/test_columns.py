@@ -77,6 +77,14 @@ def test_dates_a_second_apart_are_told_apart(forest):
     assert forest(1, bootstrap=False).fit(X, y).score(X, y) == 1
 
 
+@pytest.mark.parametrize("unknown", [30, 300])
+@pytest.mark.parametrize("forest", CLASSIFIERS)
+def test_unix_seconds_are_told_apart_where_zero_stands_for_unknown(forest, unknown):
+    X = np.r_[np.zeros(unknown), 1.7e9 + np.arange(70)][:, None]
+    y = X[:, 0] % 2
+    assert forest(1, bootstrap=False).fit(X, y).score(X, y) == 1
+
+
 @pytest.mark.parametrize("width", [2, 200])
 @pytest.mark.parametrize("forest", CLASSIFIERS)
 def test_unix_seconds_in_a_sparse_matrix_are_told_apart(forest, width):

@@ -179,6 +179,18 @@ def test_the_units_of_weights_and_targets_do_not_matter(forest, scale):
     assert r2_score(y, model.predict(X) / scale) > 0.95
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("forest", REGRESSORS)
+def test_weights_and_targets_may_span_sixty_orders_of_magnitude(forest):
+    X = np.random.default_rng(0).random((2000, 2))
+    weighted = forest(2, bootstrap=False).fit(X, X[:, 0], 10 ** (60 * X[:, 1]))
+    assert weighted.score(X, X[:, 0]) > 0.999
+    steep = forest(2, bootstrap=False).fit(X, 10 ** (60 * X[:, 0]))
+    assert steep.feature_importances_.sum() == pytest.approx(1)
+    large = X[X[:, 0] > 0.5]
+    assert_allclose(steep.predict(large), 10 ** (60 * large[:, 0]), rtol=1e-6)
+
+
 def test_a_bootstrap_draws_rows_in_proportion_to_weight():
     weight = np.array([0, 1, 0, 3, 6, 0.0])
     rows = draw_rows(choose_sampling(6, 100_000, True, weight), seed=0)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from windfirm.forest.criteria import LIGHTEST
 from windfirm.forest.encoding import Encoding
 from windfirm.forest.growth import grow_dense, grow_sparse, plant
 from windfirm.forest.layout import Layout, lay_out, with_scratch
@@ -144,7 +145,7 @@ class _Grower:
             weight = weight * balancing(self.balanced, weight)
         if weight is not None and weight.dtype.kind == "f":
             exponent = math.frexp(weight.max())[1]
-            weight = np.ldexp(weight, -exponent)
+            weight = np.maximum(np.ldexp(weight, -exponent), LIGHTEST * (weight > 0))
             rules = rules._replace(unit_weight=2.0 ** min(-exponent, 1000))
         stored[:] = 1 if weight is None else weight
         if rules.min_weight or rules.min_decrease:

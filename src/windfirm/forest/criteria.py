@@ -15,6 +15,8 @@ from windfirm.jit import inline
 RESOLUTION = 1e-6
 # Scores differ from gains by up to this share, so that equal gains win equally often.
 JITTER = 2.0**-16
+# Scaling by one over both of these stays within float32.
+LIGHTEST = NARROWEST = 2.0**-60
 
 
 @inline
@@ -28,7 +30,8 @@ def gains(rules: Rules, work: Work, node: Node, at: int, stride: int, labelled: 
         weight = load(work.left, at + node.n_sums * stride)
     left = greater(splat(1e-30), weight * splat(1 / node.weight))
     right = greater(splat(RESOLUTION), splat(1) - left)
-    unit, scale = splat(1 / (node.weight * node.spread)), splat(1 / node.spread)
+    spread = max(node.spread, NARROWEST)
+    unit, scale = splat(1 / (node.weight * spread)), splat(1 / spread)
 
     gain = splat(0)
     if rules.logarithmic:
@@ -59,7 +62,8 @@ def gains(rules: Rules, work: Work, node: Node, at: int, stride: int, labelled: 
 @inline
 def decrease(rules: Rules, node: Node, gain: float) -> float:
     """Undo the scaling of a gain: the fall in impurity times the node's weight."""
-    return gain * node.weight * (node.spread if rules.logarithmic else node.spread * node.spread)
+    spread = max(node.spread, NARROWEST)
+    return gain * node.weight * (spread if rules.logarithmic else spread * spread)
 
 
 @inline

@@ -16,6 +16,8 @@ from windfirm.runtime import Ref
 # Small trees share a task and its scratch memory, up to about this many values at their roots.
 TASK_VALUES = 1 << 19
 MOST_IN_TASK = 32
+# Tiny trees spend their time in Python, where threads only get in each other's way.
+TINY_VALUES, TINY_TREES = 3000, 128
 # Bytes that a thread needs for each row of its tree, the finished tree included.
 SCRATCH = 96
 
@@ -88,6 +90,7 @@ def _grow(
     if not plan.sampling.is_small:
         values = data.n_rows * (plan.rules.max_features + 16)
         batch = max(1, min(TASK_VALUES // values, MOST_IN_TASK, len(seeds) // 8))
+        batch = TINY_TREES if values <= TINY_VALUES else batch
     specs = [seeds[start : start + batch] for start in range(0, len(seeds), batch)]
     stream = functools.partial(executor.stream, label="trees")
 

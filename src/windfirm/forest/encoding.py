@@ -7,8 +7,9 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 SURVEYED_ROWS = 256
-# A column this many times further from zero than it is wide, such as Unix time, is shifted.
-FAR = 64
+# A column is shifted if, like Unix time, most of its surveyed values lie closer to the next than
+# this share of their size.
+CROWDED = 2.0**-13
 LARGEST = float(np.finfo(np.float32).max)
 # Where a column has more levels than this, those seen once share a code: they could only
 # memorise their row.
@@ -77,20 +78,19 @@ def choose_encoding(surveys: list[Survey], n_levels: NDArray[np.integer]) -> Enc
 
 
 def offsets(sample: NDArray[np.floating], constants: bool = False) -> NDArray[np.float64]:
-    """Return each column's median where float32 would blur the column, and otherwise 0.
+    """Return, where float32 would blur a column, the median of its crowded values; otherwise 0.
 
     A column that is constant in the sample is shifted only with `constants`.
     """
     ordered = np.sort(sample, axis=0).astype(np.float64)
-    last = np.maximum(np.count_nonzero(ordered == ordered, axis=0) - 1, 0)
-    places = np.arange(5)[:, None] * last // 4
-    least, lower, median, upper, most = np.take_along_axis(ordered, places, axis=0)
-    spread = np.where(upper > lower, upper - lower, most - least)
     rounded = np.clip(ordered, -LARGEST, LARGEST).astype(np.float32)
     inexact = ((rounded < ordered) | (rounded > ordered)).any(axis=0)
-    return np.where(
-        inexact & ((spread > 0) | constants) & (np.abs(median) / FAR > spread), median, 0.0
-    )
+    gaps = np.diff(ordered / 2, axis=0, append=ordered[-1:] / 2)
+    crowded = (gaps > 0) & (gaps < np.abs(ordered) / 2 * CROWDED)
+    n_crowded, n_gaps = np.count_nonzero(crowded, axis=0), np.count_nonzero(gaps > 0, axis=0)
+    middle = np.argmax(2 * np.cumsum(crowded, axis=0) > n_crowded, axis=0)
+    shifted = inexact & (3 * n_crowded >= 2 * n_gaps) & ((n_gaps > 0) | constants)
+    return np.where(shifted, ordered[middle, np.arange(len(middle))], 0.0)
 
 
 def unit_scale(size: Any) -> Any:
