@@ -6,10 +6,10 @@ import numpy as np
 import windfirm as wf
 
 rng = np.random.default_rng(0)
-dates = np.arange("1985-01", "2025-01", 3, dtype="datetime64[M]")
+dates = np.arange("1985-01", "2025-01", 6, dtype="datetime64[M]")
 years = (dates - np.datetime64("1970-01-01")) / np.timedelta64(1, "D") / 365.25
-level = 4 + 0.03 * years + 0.5 * rng.standard_t(2, len(dates))
-level[60:72] = np.nan
+level = 4 + 0.03 * years + 0.3 * rng.standard_t(3, len(dates))
+level[30:36] = np.nan
 
 trend = wf.theil_sen_line(level, x=dates, unit="year", nan_policy="omit")
 title = (

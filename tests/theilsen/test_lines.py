@@ -70,7 +70,7 @@ def contraction(monkeypatch):
     monkeypatch.setattr(repeated, "FEW_SLOPES", 0)
 
 
-@pytest.mark.parametrize("n", [40, 901, 1200])
+@pytest.mark.parametrize("n", [40, 301, 1101, 1200])
 @pytest.mark.parametrize("kind", KINDS)
 def test_lines_equal_scipy(kind, n):
     assert_lines_match_scipy(*make_points(kind, n))
@@ -93,7 +93,7 @@ def test_heavy_ties_equal_all_pairs(contraction):
 
 
 @given(
-    st.integers(5, 900), st.integers(-20, 20), st.integers(-20, 20), st.integers(-(10**9), 10**9)
+    st.integers(5, 3000), st.integers(-20, 20), st.integers(-20, 20), st.integers(-(10**9), 10**9)
 )
 @pytest.mark.parametrize("line", LINES)
 def test_slope_follows_scales_and_ignores_shifts_and_order(line, n, x_power, y_power, shift):
@@ -142,7 +142,7 @@ def grid_with_gaps(length):
     return grid, rng.permutation(length) // 2 * 1.0
 
 
-@pytest.mark.parametrize("length", [pytest.param(13, marks=pytest.mark.interpreted), 700])
+@pytest.mark.parametrize("length", [pytest.param(13, marks=pytest.mark.interpreted), 1400])
 def test_each_series_leaves_out_its_own_gaps(length):
     grid, x = grid_with_gaps(length)
     found = fields(theil_sen_line(grid, x=x, axis=1, nan_policy="omit"))

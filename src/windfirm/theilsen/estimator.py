@@ -27,7 +27,8 @@ class TheilSenRegressor(RegressorMixin, Estimator):
         Whether to fit an intercept.
     max_subpopulation : int or "auto", default="auto"
         If there are more subsets than this, this many are drawn at random. "auto" is 10 for
-        each row and at least 10,000; fewer for each row when there are many features.
+        each row and at least 10,000; fewer for each row when there are many features, and
+        10,000 with ``refine=True``.
     n_subsamples : int, optional
         The rows in a subset. The default, one for each coefficient, is the most robust; all
         rows give least squares.

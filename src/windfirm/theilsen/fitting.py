@@ -13,7 +13,7 @@ from windfirm.theilsen.design import Design, build_design, count_rows, in_chunks
 from windfirm.theilsen.outliers import LIMIT, robust_scale, rounding_error
 from windfirm.theilsen.refining import refine, refine_if_better
 from windfirm.theilsen.slopes import median_slope, slope_through_origin
-from windfirm.theilsen.subsets import median_of_subsets, plan_subsets
+from windfirm.theilsen.subsets import FEWEST_SUBSETS, median_of_subsets, plan_subsets
 from windfirm.theilsen.wide import interpolate
 
 LINE_BYTES_A_ROW = 130
@@ -96,6 +96,8 @@ def _find_slopes(
         slope, n_subsets = _exact_slope(data, terms)
         return Votes(Median(np.array([slope]), 1, True), size, n_subsets)
     most, tol, max_iter = settings.max_subpopulation, settings.tol, settings.max_iter
+    if most is None and settings.refine is True:
+        most = FEWEST_SUBSETS  # They only give refining one of its starts.
     plan = plan_subsets(count_rows(data), size, most, tol, max_iter)
     found = median_of_subsets(data, design, plan, rng)
     if found is None:

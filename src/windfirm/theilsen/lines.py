@@ -180,8 +180,8 @@ def _fit_block(block: Any, times: Times, z: float, omit: bool, n_jobs: int | Non
     x = times.values
     order: Any = slice(None)
     if not (x[:-1] <= x[1:]).all():
-        present = np.flatnonzero(~np.isnan(x)).astype(np.int32)
-        order = present[sort_pairs(x[present], x[present])]
+        order = np.flatnonzero(~np.isnan(x)).astype(np.int32)
+        order = order[sort_pairs(x[order], np.zeros(len(order)))]
         x = x[order]
     step = max(1, BATCH_VALUES // len(x))
     if len(series) <= step:

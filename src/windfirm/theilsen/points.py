@@ -30,11 +30,12 @@ class Points(NamedTuple):
 
 
 def sort_points(x: Floats, y: Floats, weight: Floats | None = None) -> Points:
-    """Sort, and scale by powers of two, which changes no digit."""
-    order = sort_pairs(x, y)
-    x, y = x[order], y[order]
-    unit = _normalise(y) / _normalise(x)
-    return Points(x, y, None if weight is None else weight[order] / _size(weight), unit)
+    """Sort, and bring extreme values into range."""
+    if not (x[:-1] < x[1:]).all():
+        order = sort_pairs(x, y)
+        x, y, weight = x[order], y[order], None if weight is None else weight[order]
+    (x, x_unit), (y, y_unit) = _normalise(x), _normalise(y)
+    return Points(x, y, None if weight is None else weight / _size(weight), y_unit / x_unit)
 
 
 def order_at(points: Points, cut: float) -> Order:
@@ -83,8 +84,9 @@ def _size(values: Floats) -> float:
     return math.ldexp(1.0, math.frexp(median(sizes))[1] - 1) if len(sizes) else 1.0
 
 
-def _normalise(values: Floats) -> float:
+def _normalise(values: Floats) -> tuple[Floats, float]:
+    """Divide by a power of two, which changes no digit, unless there is no need for a copy."""
     size = _size(values)
-    np.clip(values, -FAR * size, FAR * size, out=values)
-    values /= size
-    return size
+    if 1e-20 < size < 1e20 and max(values.max(), -values.min()) < FAR:
+        return values, 1.0
+    return np.clip(values, -FAR * size, FAR * size) / size, size

@@ -77,8 +77,8 @@ def _look_between(
 ) -> tuple[list[float], list[float]]:
     """Return either the wanted slopes, or cuts that are likely to lie close around them."""
     n_pairs, n_points = high.n_pairs - low.n_pairs, len(points.x)
-    listed = n_pairs <= max(FEWEST_LISTED, n_points // 4)
-    size = n_pairs if listed else max(FEWEST_LISTED // 2, n_points // 8)
+    listed = n_pairs <= max(FEWEST_LISTED, n_points // 2)
+    size = n_pairs if listed else max(FEWEST_LISTED // 2, n_points // 6)
     slopes, running = _draw_slopes(points, low, high, size, rng)
 
     def reach(mass: float) -> float:

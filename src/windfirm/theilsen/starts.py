@@ -25,9 +25,13 @@ def trust_rows(columns: Floats, weight: Floats | None) -> Floats:
 
     Planes are compared under these, or one that bends to fit a group of far rows could win.
     """
-    size = np.square(columns[:-1]).sum(axis=0)
-    usual = 2 * max(float(median(size, weight)), 1.0)
-    return np.square(usual / np.maximum(size, usual)) * (1.0 if weight is None else weight)
+    squares = np.square(columns[:-1])
+    trust = np.ones(columns.shape[1]) if weight is None else weight
+    # Far in all features together, or in one of them.
+    for size in (squares.sum(axis=0), squares.max(axis=0)):
+        usual = 2 * max(float(median(size, weight)), 1.0)
+        trust = trust * (usual / np.maximum(size, usual))
+    return trust
 
 
 def find_starts(

@@ -11,7 +11,7 @@ from windfirm.theilsen.points import just_above, just_below, sort_points
 from windfirm.theilsen.slopes import cut_at, select_slopes
 
 # Up to this length, sorting all slopes is quicker than contracting an interval.
-SHORT = 600
+SHORT = 1024
 CACHED_SLOPES = 1 << 17
 
 
