@@ -45,7 +45,7 @@ def main() -> None:
     )
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for tables")
     parser.add_argument("--trees", type=int, default=100)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--rows", type=int, help="use at most so many rows of each table")
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()

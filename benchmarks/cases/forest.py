@@ -189,7 +189,7 @@ CASES = [
     case("fit adult, 2 classes", RFC, 100, partial(table, "adult"), TWO, VOTE),
     case("fit letter, 26 classes", RFC, 100, partial(table, "letter"), TWO, VOTE),
     case("fit 100,000 x 50, 3 classes", ETC, 20, three_classes, NO_YDF, EXTRA),
-    case("fit 1,000,000 x 20, 2 classes", ETC, 4, partial(clusters, 10**6, 20, 2), TWO, EXTRA),
+    case("fit 1,000,000 x 20, 2 classes", ETC, 8, partial(clusters, 10**6, 20, 2), TWO, EXTRA),
     case("fit covertype, 7 classes", ETC, 100, partial(table, "covertype"), TWO, EXTRA),
     case("predict 100,000 rows", RF, 100, to_predict, ALL, MANY, many_rows),
     case("predict 100,000 rows", ETC, 100, to_classify, TWO, MANY, many_rows),
