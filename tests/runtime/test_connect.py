@@ -1,3 +1,4 @@
+import json
 import urllib.error
 import urllib.request
 
@@ -60,8 +61,8 @@ def test_a_yaml_file_starts_its_cluster_with_a_dashboard_when_asked(tmp_path):
 @pytest.mark.parametrize("way", ["address", "file", "configuration", "object"])
 def test_a_joined_cluster_is_left_running(cluster, tmp_path, way):
     address = cluster.scheduler.address
-    cluster.write_scheduler_file(tmp_path / "scheduler.json")
-    cluster.scheduler_file = None
+    identity = {"type": "Scheduler", "address": address, "services": {}, "workers": {}}
+    (tmp_path / "scheduler.json").write_text(json.dumps(identity, indent=2))
     target = {"address": address, "file": tmp_path / "scheduler.json", "object": cluster.cluster}
     with (
         dask.config.set({"scheduler-address": address if way == "configuration" else None}),
