@@ -140,6 +140,8 @@ def test_the_picture_marks_the_outliers(n_features):
     )
     with pytest.raises(ValueError, match="100 rows, but y has 99"):
         robust_fit(model, table, y[1:])
+    with pytest.raises(ValueError, match="got ExtraTreesRegressor"):
+        robust_fit(wf.ExtraTreesRegressor(1), table, y)
     plt.close(ax.figure)
 
 
@@ -154,3 +156,13 @@ def test_an_exact_plane_is_found_among_outliers():
     model = fit(X, y)
     assert_allclose(model.coef_, 1)
     assert np.flatnonzero(model.outlier_mask_).tolist() == list(range(count))
+
+
+def test_many_near_outliers_pull_less_than_on_the_median():
+    shifts = []
+    for seed in range(30):
+        X, y, _ = spoiled("clean", 400, 2, seed)
+        y[:120] = 1 + X[:120].sum(axis=1) + np.linspace(3, 5, 120)
+        shifts.append(fit(X, y, refine=True, max_subpopulation=500).intercept_ - 1)
+    # The median of the mixture is the normal quantile at 0.5 / 0.7.
+    assert np.mean(shifts) < 0.566

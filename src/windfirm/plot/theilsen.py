@@ -7,6 +7,7 @@ import numpy as np
 
 from windfirm.data.targets import to_array
 from windfirm.estimator import Encoded
+from windfirm.theilsen.estimator import TheilSenRegressor
 from windfirm.theilsen.outliers import LIMIT
 
 # More marks than this of one kind only hide each other, so an even sample is drawn.
@@ -39,9 +40,9 @@ def robust_fit(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     >>> ax.get_legend_handles_labels()[1]
     ['within 3 scales', 'inliers (4)', 'outliers (1)', 'fit']
     """
+    if not isinstance(model, TheilSenRegressor):
+        raise ValueError(f"robust_fit draws a TheilSenRegressor; got {type(model).__name__}")
     features = model._features(X)
-    if not hasattr(model, "outlier_mask_"):
-        raise ValueError(f"robust_fit draws a TheilSenRegressor, not a {type(model).__name__}")
     fitted, target = model.predict(Encoded(features)), to_array(y).astype(np.float64).ravel()
     if target.shape != fitted.shape:
         raise ValueError(f"X has {len(fitted)} rows, but y has {len(target)} values")

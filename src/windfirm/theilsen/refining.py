@@ -124,7 +124,7 @@ def _scale_on_sample(design: Design, plane: Floats) -> float:
     if n_rows > 50 + 15 * n_terms and scale > core * (
         1 + 3 / math.sqrt(n_rows) + 3 * n_terms / n_rows
     ):
-        scale = core
+        scale = 0.8 * core  # So near, they would pull at the usual reach.
     scale *= 1 + (n_terms + 4) / max(n_rows, n_terms)
     return max(scale, rounding_error(design.terms, plane))
 
