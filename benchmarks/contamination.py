@@ -2,7 +2,7 @@
 
     python -m benchmarks.contamination [--cache FOLDER] [--picture FILE]
 
-Needs Rscript with robustbase. The other fits take about 15 minutes; --cache keeps their errors.
+Needs Rscript with robustbase. The other fits take many minutes; --cache keeps their errors.
 The exit status is 1 if windfirm misses a target within its stated limits.
 """
 

@@ -125,18 +125,22 @@ def theil_sen_line(
     if math.isnan(y.shape[axis]):
         raise ValueError("the length of y is unknown; call y.compute_chunk_sizes() first")
     times = read_times(x, y.shape[axis], unit, omit)
-    usable = ~np.isnan(times.values)
-    if y.ndim == 1 and not lazy:
-        usable &= ~np.isnan(y)
-    require_two_places(times.values[usable])
+    x = times.values
+    if omit:
+        x = x[~np.isnan(x) & (lazy or y.ndim > 1 or ~np.isnan(y))]
+    require_two_places(x)
+    del x
     z = -NormalDist().inv_cdf((1 - float(confidence)) / 2)
-    fit = functools.partial(_fit_block, times=times, z=z, omit=omit)
     if lazy:
+        fit = functools.partial(_fit_partition, times=times, z=z, omit=omit)
         results = map_series(fit, y, axis, N_OUTPUTS)
     else:
-        results = fit(np.moveaxis(y, axis, -1), n_jobs=n_jobs)
-    fields = [results[..., i] for i in range(N_OUTPUTS)]
-    return Trend(*(fields if lazy or y.ndim > 1 else map(float, fields)), times.unit)  # type: ignore[call-arg]
+        results = _fit_block(y if y.ndim == 1 else np.moveaxis(y, axis, -1), times, z, n_jobs)
+    many = lazy or y.ndim > 1
+    slope, intercept, low, high, tau, pvalue = (
+        [results[..., i] for i in range(N_OUTPUTS)] if many else results.tolist()
+    )
+    return Trend(slope, intercept, low, high, tau, pvalue, times.unit)
 
 
 def repeated_median_line(
@@ -174,9 +178,13 @@ def repeated_median_line(
     return Line(slope, float(median(y - slope * x)) - slope * origin, unit)
 
 
-def _fit_block(block: Any, times: Times, z: float, omit: bool, n_jobs: int | None = 1) -> Floats:
+def _fit_partition(block: Any, times: Times, z: float, omit: bool) -> Floats:
+    return _fit_block(read_values(block, "y", omit), times, z, 1)
+
+
+def _fit_block(block: Floats, times: Times, z: float, n_jobs: int | None) -> Floats:
     """Fit the series along the last axis."""
-    series = read_values(block, "y", omit).reshape(-1, len(times.values))
+    series = block.reshape(-1, len(times.values))
     x = times.values
     order: Any = slice(None)
     if not (x[:-1] <= x[1:]).all():
@@ -190,7 +198,8 @@ def _fit_block(block: Any, times: Times, z: float, omit: bool, n_jobs: int | Non
         batches = [series[start : start + step] for start in range(0, len(series), step)]
         with open_executor(n_jobs, local=True) as executor:
             results = np.concatenate(executor.sweep(_fit_batch, batches, order, x, z))
-    results[:, 1] -= results[:, 0] * times.origin
+    if times.origin:
+        results[:, 1] -= results[:, 0] * times.origin
     return results.reshape(*block.shape[:-1], N_OUTPUTS)
 
 
