@@ -1,5 +1,7 @@
 """Our estimators inside scikit-learn's, locally and under joblib's Dask backend."""
 
+from functools import partial
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from sklearn.ensemble import (
     VotingClassifier,
     VotingRegressor,
 )
+from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline, make_union
@@ -90,3 +93,13 @@ def test_joblibs_processes_give_the_serial_scores():
     for _, model in regressors:
         scores = [cross_val_score(model, X, y, cv=2, n_jobs=n_jobs) for n_jobs in (1, 2)]
         np.testing.assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize("max_terms", [3, 21])
+@pytest.mark.parametrize("selector", [SelectFromModel, partial(RFE, n_features_to_select=1)])
+def test_selectors_rank_earths_features_not_its_terms(selector, max_terms):
+    random = np.random.default_rng(0)
+    X = random.uniform(-1, 1, (500, 3))
+    y = 10 * np.abs(X[:, 2]) + random.normal(size=500)
+    chosen = selector(wf.EarthRegressor(max_terms=max_terms)).fit(X, y)
+    assert list(chosen.get_support()) == [False, False, True]

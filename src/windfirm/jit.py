@@ -92,11 +92,13 @@ def _compile(function: Any) -> Callable[..., Any]:
     named = types.FunctionType(function.__code__, function.__globals__)
     named.__qualname__ = f"{function.__qualname__}_{_digest(function)}"
     dispatcher = numba.njit(named, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    outlook = "later runs reuse them"
     try:
         dispatcher.enable_caching()
     except RuntimeError:
-        _announce("no folder is writable to cache kernels; set NUMBA_CACHE_DIR to keep them")
-    with event.install_listener("numba:compile", _Notice(function.__module__.split(".")[:2][-1])):
+        outlook = "no folder is writable to keep them, so set NUMBA_CACHE_DIR to one that is"
+    notice = _Notice(f"compiling the {function.__module__.split('.')[:2][-1]} kernels; {outlook}")
+    with event.install_listener("numba:compile", notice):
         dispatcher.compile(signature)
     dispatcher.disable_compile()
 
@@ -106,20 +108,16 @@ def _compile(function: Any) -> Callable[..., Any]:
 class _Notice(event.Listener):
     """Explains the wait when a kernel is not in the cache."""
 
-    def __init__(self, method: str) -> None:
-        self.method = method
+    def __init__(self, message: str) -> None:
+        self.message = message
 
     def on_start(self, _: Any) -> None:
-        _announce(f"compiling the {self.method} kernels; later runs reuse them")
+        if self.message not in _announced:
+            _announced.add(self.message)
+            logging.getLogger("windfirm").warning("windfirm: %s", self.message)
 
     def on_end(self, _: Any) -> None:
         pass
-
-
-def _announce(message: str) -> None:
-    if message not in _announced:
-        _announced.add(message)
-        logging.getLogger("windfirm").warning("windfirm: %s", message)
 
 
 def _fields(hint: Any) -> list[Any]:

@@ -149,7 +149,7 @@ def test_models_saved_from_python_work_too(run, flats):
         ("predict m.wf flats.csv --out m.wf", "would replace the input"),
         ("predict m.wf flats.csv --keep key", "no column 'key'"),
         ("predict m.wf late.csv --out p.csv", "'huge' in row 91"),
-        ("predict m.wf flats.csv --out p.xlsx", "name a .csv"),
+        ("predict m.wf flats.csv --out p.xlsx", "use .csv"),
         ("score m.wf flats.csv --target cost", "no column 'cost'"),
         ("show m.wf flats.csv", "--plots"),
     ],

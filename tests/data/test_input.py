@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from toy_methods import Means
 
+import windfirm as wf
 from windfirm.data import UNSEEN, Column, Needs
 from windfirm.data.features import encode, learn
 from windfirm.data.targets import check_target, check_weight
@@ -124,7 +125,7 @@ def test_repeated_sparse_entries_are_summed_in_a_copy():
         (pd.DataFrame({"price": [1.5, "n/a"]}), "column 'price' mixes .* 'n/a'"),
         (pl.DataFrame({"tags": [[1], [2]]}), "column 'tags' holds"),
         (pd.DataFrame({"a": []}), "0 rows"),
-        ([["a", 1.0]], "Text columns work when X is a pandas"),
+        ([["a", 1.0]], "text columns work when X is a pandas"),
     ],
 )
 def test_bad_features_are_named(X, message):
@@ -202,3 +203,11 @@ def test_bad_targets_are_explained(y, classes, message):
 def test_bad_weights_are_explained(weight, message):
     with pytest.raises(ValueError, match=message):
         check_weight(weight, 2)
+
+
+@pytest.mark.parametrize("name", ["EarthRegressor", "RandomForestRegressor", "ExtraTreesRegressor"])
+def test_a_text_column_that_was_empty_at_fit_takes_text_later(name, tmp_path):
+    X = pd.DataFrame({"x": np.arange(30.0), "note": pd.Series([None] * 30, dtype="str")})
+    wf.save(getattr(wf, name)().fit(X, X.x), tmp_path / "model")
+    model = wf.load(tmp_path / "model")
+    np.testing.assert_array_equal(model.predict(X.assign(note="new")), model.predict(X))

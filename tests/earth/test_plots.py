@@ -2,6 +2,7 @@
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from earth_oracles import mixed_table
 
@@ -70,3 +71,11 @@ def test_a_constant_model_is_drawn_or_explained():
         effects(constant, "age")
     with pytest.raises(ValueError, match="needs two features"):
         pair_effect(constant)
+
+
+def test_a_category_is_held_at_its_commonest_level():
+    site = np.repeat(["a", "b", "c"], [140, 60, 100])
+    x = np.random.default_rng(0).uniform(size=300)
+    model = EarthRegressor().fit(pd.DataFrame({"x": x, "site": site}), x + 5 * (site == "a"))
+    held, predicted = effects(model, "x").lines[0].get_data()
+    np.testing.assert_allclose(predicted, held + 5, atol=1e-6)

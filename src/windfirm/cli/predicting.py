@@ -29,7 +29,7 @@ def run_predict(
         check_output(out, file, data)
     saved = Saved(file)
     if proba and not hasattr(saved.model, "classes_"):
-        raise ValueError(f"--proba needs a classifier; this is a {type(saved.model).__name__}")
+        raise ValueError(f"--proba needs a classifier, not {type(saved.model).__name__}")
     source = saved.open(data, options)
     names = list(dict.fromkeys(split_names(keep, source)))
 

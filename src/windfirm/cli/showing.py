@@ -36,7 +36,7 @@ def run_show(
     model, result, lines = saved.model, *_describe(saved)
     if plots:
         if not find_spec("matplotlib"):
-            raise RuntimeError("pictures need matplotlib: pip install 'windfirm[plot]'")
+            raise RuntimeError("pictures need matplotlib: pip install matplotlib")
         rows = _read(saved, data, options, target) if data else None
         result["plots"] = _draw(_pictures(model, rows), plots)
     print_result(result, lines, as_json)

@@ -34,7 +34,7 @@ def write_batches(batches: Iterator[Any], out: str | None, raw: bool, as_json: b
     """Write to standard output, or atomically to a file in the format that its name shows."""
     name = (out or "").lower()
     if name.endswith((".xls", ".xlsx", ".ods", ".zip", ".bz2", ".xz", ".zst")):
-        raise ValueError(f"cannot write {out}; name a .csv, .tsv, .csv.gz or .parquet file")
+        raise ValueError(f"cannot write {out}; use .csv, .tsv, .jsonl, .parquet or .feather")
     with ExitStack() as stack:
         file: Any = stack.enter_context(atomic_write(out)) if out else sys.stdout.buffer
         if name.endswith(".gz"):

@@ -119,9 +119,9 @@ def _convert(X: Any, needs: Needs) -> tuple[Any, Schema | None]:
             estimator=needs.name,
             input_name="X",
         )
-    except ValueError as error:
-        if "could not convert string" in str(error):
-            error.add_note("Text columns work when X is a pandas, Polars or Arrow table.")
+    except (TypeError, ValueError) as error:
+        if "float" in str(error):
+            error.add_note("Date and text columns work when X is a pandas, Polars or Arrow table.")
         raise
     if sparse.issparse(X) and not X.has_canonical_format:
         X = X.copy()

@@ -81,9 +81,9 @@ def _kind(arrow_type: Any, name: str) -> Kind:
 
 
 def _encode_column(values: Any, name: str, known: Column | None) -> tuple[Any, Column]:
-    if values.null_count == len(values):
-        return np.nan, known or Column(name)
     kind = _kind(values.type, name)
+    if values.null_count == len(values):
+        return np.nan, known or Column(name, kind)
     if (known.kind if known else kind) == "category":
         return _encode_levels(values, name, known)
     if known and known.kind != kind:

@@ -1,5 +1,6 @@
 """What the Earth regressor and classifier share: parameters, the basis, and reading a model."""
 
+import sys
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
@@ -92,12 +93,33 @@ def documented(cls: Any) -> Any:
     return cls
 
 
+class _TermCoefficients:
+    """`coef_`, which scikit-learn's feature selectors must not find.
+
+    They would take its entries, one a term, for the features' importances, and offer no hook to
+    say otherwise. Without it they use `feature_importances_`.
+    """
+
+    def __get__(self, model: Any, owner: Any = None) -> NDArray[np.float64]:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        fitted = {} if model is None else vars(model)
+        if "coef_" not in fitted or caller.startswith("sklearn.feature_selection"):
+            raise AttributeError("coef_ exists after a fit, and has one entry a term")
+        return fitted["coef_"]
+
+    def __set__(self, model: Any, value: NDArray[np.float64]) -> None:
+        vars(model)["coef_"] = value
+
+    def __delete__(self, model: Any) -> None:
+        del vars(model)["coef_"]
+
+
 class Earth(TransformerMixin, Estimator):
     """A basis of hinge products, and coefficients on it."""
 
     _state_types = (*Estimator._state_types, Factor, ForwardTrace, PruningTrace)
     basis_: list[Term]
-    coef_: NDArray[np.float64]
+    coef_ = _TermCoefficients()
 
     def __init__(
         self,

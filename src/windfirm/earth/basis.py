@@ -60,7 +60,7 @@ class Basis:
         edges = [self.n_rows * task // n_tasks for task in range(n_tasks + 1)]
         self.tasks = [(edges[task], edges[task + 1], task) for task in range(n_tasks)]
 
-    def load(self, feature: int, values: NDArray[Any]) -> None:
+    def load(self, feature: int, values: NDArray[Any], is_category: bool) -> None:
         """Keep a feature that terms will use, and note its least, typical and greatest value."""
         row = len(self.places)
         self.columns = with_room(self.columns, row, 4 * row)
@@ -68,7 +68,8 @@ class Basis:
         column[:] = values
         low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
         self.places[feature] = row, unit_scale(high - low)
-        self.extents[feature] = low, max(low, float(middle(column))), high
+        typical = _commonest(column) if is_category else middle(column)
+        self.extents[feature] = low, max(low, float(typical)), high
 
     def register(self, term: Term) -> int:
         """Return the index under which kernels can evaluate `term`."""
@@ -100,6 +101,10 @@ class Basis:
         self.rss = max(0.0, self.rss - math.hypot(*projection.tolist()) ** 2)
         scale = math.prod(self.places[factor.feature][1] for factor in term if factor.has_slope)
         return Column(term, triangle, projection, scale)
+
+
+def _commonest(codes: NDArray[np.float64]) -> int:
+    return int(np.bincount(codes[codes == codes].astype(np.intp), minlength=1).argmax())
 
 
 @routine(fastmath={"reassoc", "contract"})

@@ -10,7 +10,7 @@ from windfirm.earth.candidate import Candidate
 from windfirm.earth.hinges import make_spans
 from windfirm.earth.refinement import refine
 from windfirm.earth.rules import Rules
-from windfirm.earth.search import LEAST_ROWS, LINEAR_ONLY
+from windfirm.earth.search import CATEGORY, LEAST_ROWS, LINEAR_ONLY
 from windfirm.earth.shard import Findings, Shard
 from windfirm.earth.targets import Targets
 from windfirm.earth.terms import Factor, Term, with_room
@@ -65,7 +65,8 @@ class Growth:
             self._total = basis.rss
         elif winner := step.winner:
             if step.column is not None:
-                basis.load(winner.feature, self._targets.select(step.column))
+                is_category = self._rules.kinds[winner.feature] == CATEGORY
+                basis.load(winner.feature, self._targets.select(step.column), is_category)
                 extent = basis.extents[winner.feature]
             term, _, endspan, _ = self._described[winner.parent].tolist()
             room = self._rules.max_terms - basis.size

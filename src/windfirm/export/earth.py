@@ -117,7 +117,7 @@ def sympy_expressions(
     try:
         import sympy
     except ImportError as error:
-        raise ImportError("export_sympy needs SymPy: pip install 'windfirm[sympy]'") from error
+        raise ImportError("export_sympy needs SymPy: pip install sympy") from error
 
     products = [sympy.Mul(*(_sympy_factor(sympy, f, schema) for f in term)) for term in terms]
     return [

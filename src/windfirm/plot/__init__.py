@@ -1,4 +1,4 @@
-"""Pictures of fitted models. They need matplotlib: ``pip install "windfirm[plot]"``."""
+"""Pictures of fitted models. They need matplotlib, which the extra ``plot`` installs."""
 
 from windfirm.plot.earth import basis_graph, effects, pair_effect, pruning_curve
 from windfirm.plot.ensembles import importances, score_by_trees

@@ -20,6 +20,8 @@ _MOST_PANELS, _MOST_LEVELS, _LEGEND_OUTPUTS = 12, 30, 10
 def effects(model: Earth, features: Any = None, ax: Any = None) -> Any:
     """Draw the prediction against each feature, with the others at typical values.
 
+    Those are about the median of a number, and the commonest level of a category.
+
     Parameters
     ----------
     model : EarthRegressor or EarthClassifier

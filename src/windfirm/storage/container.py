@@ -45,7 +45,7 @@ def read_container(
     """Read what :func:`write_container` wrote, allocating no more than the file holds."""
     preamble = file.read(PREAMBLE.size)
     if not preamble.startswith(MAGIC):
-        raise ValueError(f"{name} is not a windfirm model file; open a pickle with pickle.load")
+        raise ValueError(f"{name} is not a windfirm model file, as wf.save writes them")
     if len(preamble) < PREAMBLE.size:
         raise ValueError(f"{name} is truncated: it has only {size} bytes")
     _, version, document_size, document_sum, arrays_size, arrays_sum = PREAMBLE.unpack(preamble)
