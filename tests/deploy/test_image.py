@@ -15,19 +15,24 @@ import windfirm as wf
 
 pytestmark = [pytest.mark.deployment, pytest.mark.timeout(900)]
 
+BASE = os.environ.get("WINDFIRM_BASE_ROOT")
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 
 @pytest.fixture(scope="module")
-def image(deploy, tmp_path_factory, request):
-    """Gives the built image's root folder and its configuration."""
-    base = os.environ.get("WINDFIRM_BASE_ROOT")
-    if not (base and shutil.which("buildah")):
+def store(tmp_path_factory):
+    """Gives a folder in memory, because buildah's plainest driver copies every layer whole."""
+    if not (BASE and shutil.which("buildah")):
         pytest.skip("needs buildah and a Debian root in WINDFIRM_BASE_ROOT, as .ci/run sets up")
-    # In memory: the driver copies every layer whole.
-    store = tmp_path_factory.mktemp("image")
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8G", "tmpfs", store], check=True)
-    request.addfinalizer(lambda: subprocess.run(["umount", "--recursive", "--lazy", store]))
+    folder = tmp_path_factory.mktemp("image")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8G", "tmpfs", folder], check=True)
+    yield folder
+    subprocess.run(["umount", "--recursive", "--lazy", folder], check=True)
+
+
+@pytest.fixture(scope="module")
+def image(deploy, store):
+    """Gives the built image's root folder and its configuration."""
 
     def buildah(*arguments):
         where = ["--root", store / "root", "--runroot", store / "run", "--storage-driver=vfs"]
@@ -35,7 +40,7 @@ def image(deploy, tmp_path_factory, request):
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
     container = buildah("from", "scratch")
-    buildah("copy", container, base, "/")
+    buildah("copy", container, BASE, "/")
     # pip trusts what this machine trusts.
     buildah("copy", container, CERTIFICATES, CERTIFICATES)
     buildah("config", f"--env=PIP_CERT={CERTIFICATES}", "--env=PATH=/usr/bin:/bin", container)

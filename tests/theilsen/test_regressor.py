@@ -367,3 +367,9 @@ def test_a_state_that_does_not_fit_together_is_refused(name, value):
     setattr(model, name, value)
     with pytest.raises(ValueError, match=name):
         model._check_state()
+
+
+def test_the_summary_gives_a_dates_slope_with_its_unit():
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=9)})
+    summary = wf.TheilSenRegressor().fit(X, np.arange(9) * 100).summary()
+    assert "0.00115741 a second, 36525 a year" in summary

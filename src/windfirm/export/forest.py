@@ -1,5 +1,6 @@
 """Export a forest to scikit-learn, rebuilding the inner nodes from the leaves."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -82,13 +83,12 @@ def _check_columns(forest: Any, grove: Grove, features: Words) -> None:
 
 def _structure(forest: Any, grove: Grove, words: Words) -> Any:
     """Return scikit-learn's `Tree`, filled as unpickling fills it: it has no other way in."""
-    from sklearn.tree._tree import NODE_DTYPE
-    from sklearn.tree._tree import Tree as Structure
+    Structure, node_dtype = _structure_types()
 
     tree = split(words)
     inner, children, questions = tree.splits()
     _check_columns(forest, grove, questions >> 1)
-    nodes = np.zeros(len(tree.nodes) // 2, NODE_DTYPE)
+    nodes = np.zeros(len(tree.nodes) // 2, node_dtype)
     nodes["left_child"] = nodes["right_child"] = LEAF
     nodes["feature"] = nodes["threshold"] = UNDEFINED
     nodes["left_child"][inner], nodes["right_child"][inner] = children, children + 1
@@ -111,6 +111,15 @@ def _structure(forest: Any, grove: Grove, words: Words) -> Any:
         {"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values}
     )
     return structure
+
+
+@functools.cache
+def _structure_types() -> tuple[Any, Any]:
+    """The class of a fitted tree's `tree_`, and the dtype of the nodes in its pickled state."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    structure = DecisionTreeRegressor(random_state=0).fit([[0]], [0]).tree_
+    return type(structure), structure.__getstate__()["nodes"].dtype
 
 
 def _statistics(tree: Tree, grove: Grove, n_outputs: int) -> tuple[Any, Any, Any, Any, int]:

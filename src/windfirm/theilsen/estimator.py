@@ -12,6 +12,7 @@ from windfirm.median.spatial import check_stopping, warn_unfinished
 from windfirm.runtime import root_seed
 from windfirm.theilsen.design import count_rows
 from windfirm.theilsen.fitting import Settings, fit_theil_sen
+from windfirm.theilsen.series import SECONDS
 
 
 class TheilSenRegressor(RegressorMixin, Estimator):
@@ -164,8 +165,10 @@ class TheilSenRegressor(RegressorMixin, Estimator):
             f"scale {self.scale_:.6g}; {mask.sum():,} of {len(mask):,} rows are outliers",
             "",
         ]
+        dates = {column.name for column in self.schema_.columns if column.kind == "date"}
         for name, value in zip(names, [self.intercept_, *self.coef_], strict=True):
-            lines.append(f"{name:<{width}}  {value: .6g}")
+            unit = f" a second, {value * SECONDS['year']:.6g} a year" if name in dates else ""
+            lines.append(f"{name:<{width}}  {value: .6g}{unit}")
         return "\n".join(lines)
 
     def _settings(self) -> Settings:
