@@ -25,7 +25,7 @@ def members(kind):
     """Yield the public methods and properties that windfirm itself defines."""
     for name in dir(kind):
         member = inspect.getattr_static(kind, name)
-        function = getattr(member, "fget", None) or getattr(kind, name)
+        function = getattr(member, "fget", None) or getattr(kind, name, None)
         ours = inspect.isfunction(function) and function.__module__.startswith("windfirm")
         if ours and not name.startswith(("_", "set_")):
             yield name + ("" if isinstance(member, property) else signature(function)), function

@@ -60,7 +60,7 @@ class Basis:
         edges = [self.n_rows * task // n_tasks for task in range(n_tasks + 1)]
         self.tasks = [(edges[task], edges[task + 1], task) for task in range(n_tasks)]
 
-    def load(self, feature: int, values: NDArray[Any], is_category: bool) -> None:
+    def load(self, feature: int, values: NDArray[Any], is_category: bool = False) -> None:
         """Keep a feature that terms will use, and note its least, typical and greatest value."""
         row = len(self.places)
         self.columns = with_room(self.columns, row, 4 * row)
