@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -63,7 +62,7 @@ def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
         source = f"from windfirm.jit import routine\n@routine\ndef answer():\n    return {answer}\n"
         (package / "callee.py").write_text(source)
         command = [sys.executable, "-c", "from windfirm.caller import ask; print(ask())"]
-        environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+        environment = {"PYTHONPATH": str(tmp_path)}
         done = subprocess.run(
             command, env=environment, cwd=tmp_path, capture_output=True, text=True
         )

@@ -10,10 +10,10 @@ from benchmarks.forest_data import friedman
 
 # Each takes 10 s or more on two threads. The last item is the ratio to stay under.
 WORK = [
-    (wf.TheilSenRegressor(max_subpopulation=1_000_000, random_state=0), (20_000, 60), 1.15),
+    (wf.TheilSenRegressor(max_subpopulation=4_000_000, random_state=0), (20_000, 60), 1.15),
     (wf.EarthRegressor(max_degree=2, max_terms=101, thresh=0), (500_000, 60), 1.25),
-    (wf.ExtraTreesRegressor(n_estimators=200, random_state=0), (200_000, 50), 1.15),
-    (wf.RandomForestRegressor(n_estimators=150, random_state=0), (200_000, 50), 1.15),
+    (wf.ExtraTreesRegressor(n_estimators=300, random_state=0), (200_000, 50), 1.15),
+    (wf.RandomForestRegressor(n_estimators=300, random_state=0), (200_000, 50), 1.15),
 ]
 EARTH_STEP_SECONDS = 0.05
 

@@ -10,6 +10,8 @@ arguments:
   lsf_units: mb           # LSF_UNIT_FOR_LIMITS in the site's lsf.conf.
   use_stdin: true
   local_directory: ${TMPDIR:-/tmp}    # Spill to the node's own disk; expanded on the node.
+  job_script_prologue:    # Lets workers reuse freed arrays' memory.
+    - export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=67108864
   # A worker hands over its data and leaves before its wall time; adapt then asks for another.
   worker_extra_args: [--lifetime, 55m, --lifetime-stagger, 3m]
 adapt:

@@ -94,3 +94,23 @@ def test_a_line_too_long_for_one_worker_is_refused(cluster, monkeypatch):
 def test_equal_x_is_an_error_on_a_cluster(cluster):
     with pytest.raises(ValueError, match="every x is the same"):
         wf.theil_sen_line(da.ones((2, 3)), x=[1, 1, 1], axis=1)
+
+
+def test_many_subsets_in_rounds_give_one_model_close_to_their_single_median(
+    everywhere, monkeypatch
+):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 4))
+    y = X @ [1, 2, 3, 4] + random.exponential(size=300)
+
+    def fit(n_jobs):
+        model = wf.TheilSenRegressor(max_subpopulation=400_000, refine=False, random_state=0)
+        return model.set_params(n_jobs=n_jobs).fit(X, y).coef_
+
+    single = fit(1)
+    monkeypatch.setattr(subsets, "MOST_PLANE_CELLS", 100_000)
+    monkeypatch.setattr(subsets, "ROUND_CELLS", 50_000)
+    first, *others = everywhere(fit)
+    assert all(other.tobytes() == first.tobytes() for other in others)
+    # A tenth of the slopes' standard error.
+    assert 0 < np.abs(first - single).max() < 0.006

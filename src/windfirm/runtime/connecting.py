@@ -15,6 +15,9 @@ from distributed import Client, LocalCluster, Security
 from distributed.deploy import Cluster
 
 _ANY_LOOPBACK_PORT = "127.0.0.1:0"
+# Dask's own setting makes glibc map fresh pages for every array over 128 kB, which slows kernels
+# with scratch arrays by up to a half. These are the limits that glibc reaches when left alone.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": 1 << 25, "MALLOC_TRIM_THRESHOLD_": 1 << 26}
 _FILE_KEYS = ("class", "arguments", "scale", "adapt", "tls")
 
 
@@ -113,6 +116,8 @@ def _cluster_class(path: str, name: Any) -> type:
 
 def _start(kind: type, arguments: dict[str, Any], settings: dict[str, Any], dashboard: bool) -> Any:
     with ExitStack() as started:
+        key = "distributed.nanny.pre-spawn-environ"
+        started.enter_context(dask.config.set({key: dask.config.get(key) | _ALLOCATOR}))
         if not dashboard:
             # Dask always opens an HTTP port, which has no key; this leaves nothing behind it.
             roles = ("scheduler", "worker")

@@ -12,7 +12,7 @@ from windfirm.runtime import Ref, open_executor
 from windfirm.runtime.executor import in_order
 from windfirm.theilsen.columns import Terms
 from windfirm.theilsen.design import Design, Rows, count_rows, draw_rows
-from windfirm.theilsen.votes import Plan, make_pool, vote
+from windfirm.theilsen.votes import Plan, Pool, make_pool, vote
 
 FEWEST_SUBSETS = 10_000
 SUBSETS_A_ROW = 10
@@ -24,6 +24,10 @@ ROWS_A_SUBSET = 10
 POOL_CELLS = 1 << 21
 FEWEST_POOLS = 24
 POOL_ROWS_A_TERM = 32
+# More planes than this are never gathered: each round of them has its own median, where it is made.
+MOST_PLANE_CELLS = 1 << 23
+ROUND_CELLS = 1 << 19
+ROUND_SUBSETS_A_TERM = 8
 
 
 class Hand(NamedTuple):
@@ -58,19 +62,22 @@ def median_of_subsets(
     if n_pools == 1:
         at_hand = len(rows) == data.n_rows and not executor.remote
         block = data.whole() if at_hand else data.take(_with_rare_rows(rows, design, share))
-        return vote(executor, executor.keep(make_pool, block, terms, len(rows)), terms, plan, seed)
+        pool = executor.keep(make_pool, block, terms, len(rows))
+        if plan.enumerated or plan.n_subsets * plan.size <= MOST_PLANE_CELLS:
+            return vote(executor, pool, terms, plan, seed)
+        in_round = max(ROUND_CELLS // plan.size, ROUND_SUBSETS_A_TERM * plan.size)
+        hands = _hands(len(rows), plan, max(1, plan.n_subsets // in_round))
+        return _average(
+            executor.map(_vote_in, hands, pool, terms, plan, seed, label="rounds of subsets")
+        )
 
     def deal(hand: Hand) -> Ref[Block]:
         return data.take(_with_rare_rows(np.sort(rows[hand.number :: n_pools]), design, share))
 
     rng.shuffle(rows)
-    hands = [
-        Hand(i, len(range(i, len(rows), n_pools)), len(range(i, plan.n_subsets, n_pools)))
-        for i in range(n_pools)
-    ]
     found = executor.stream(
         _vote_alone,
-        hands,
+        _hands(len(rows), plan, n_pools),
         terms,
         plan,
         seed,
@@ -78,7 +85,14 @@ def median_of_subsets(
         supply=deal,
         window=2 * executor.width,
     )
-    return _average([result for result in in_order(found) if result])
+    return _average(in_order(found))
+
+
+def _hands(n_rows: int, plan: Plan, count: int) -> list[Hand]:
+    return [
+        Hand(i, len(range(i, n_rows, count)), len(range(i, plan.n_subsets, count)))
+        for i in range(count)
+    ]
 
 
 def _count_pools(n_rows: int, width: int, plan: Plan) -> int:
@@ -96,16 +110,18 @@ def _with_rare_rows(rows: Rows, design: Design, share: float) -> Rows:
 
 
 def _vote_alone(hand: Hand, block: Block, terms: Terms, plan: Plan, seed: int) -> Median | None:
+    return _vote_in(hand, make_pool(block, terms, hand.n_rows), terms, plan, seed)
+
+
+def _vote_in(hand: Hand, pool: Pool, terms: Terms, plan: Plan, seed: int) -> Median | None:
     with open_executor(1, local=True) as executor:
-        pool = executor.share(make_pool(block, terms, hand.n_rows))
-        return vote(
-            executor, pool, terms, plan._replace(n_subsets=hand.n_subsets), seed + hand.number
-        )
+        own = plan._replace(n_subsets=hand.n_subsets)
+        return vote(executor, executor.share(pool), terms, own, seed + hand.number)
 
 
-def _average(medians: list[Median]) -> Median | None:
-    """Average the pools' medians, pulling in those that a rare column sent astray."""
-    if not medians:
+def _average(results: list[Median | None]) -> Median | None:
+    """Average the medians, pulling in those that a rare column sent astray."""
+    if not (medians := [found for found in results if found]):
         return None
     slopes = np.array([found.position for found in medians]).T.copy()
     centre = median(slopes)[:, None]
