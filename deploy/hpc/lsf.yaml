@@ -11,7 +11,7 @@ arguments:
   use_stdin: true
   local_directory: ${TMPDIR:-/tmp}    # Spill to the node's own disk; expanded on the node.
   job_script_prologue:    # Lets workers reuse freed arrays' memory.
-    - export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=67108864
+    - export MALLOC_MMAP_THRESHOLD_=1048576 MALLOC_TRIM_THRESHOLD_=67108864
   # A worker hands over its data and leaves before its wall time; adapt then asks for another.
   worker_extra_args: [--lifetime, 55m, --lifetime-stagger, 3m]
 adapt:

@@ -13,7 +13,7 @@ data:
   DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT: /tls/tls.crt
   DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY: /tls/tls.key
   # Lets workers reuse freed arrays' memory.
-  MALLOC_MMAP_THRESHOLD_: "33554432"
+  MALLOC_MMAP_THRESHOLD_: "1048576"
   MALLOC_TRIM_THRESHOLD_: "67108864"
   # The operator has no key, so it scales the cluster through this HTTP API. There is no dashboard.
   DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES: '["distributed.http.health", "distributed.http.scheduler.api"]'

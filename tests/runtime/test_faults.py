@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import numpy as np
 import pytest
 import toy_methods as toy
@@ -164,3 +165,17 @@ def test_a_lost_scheduler_is_an_error(tmp_path):
         for process in processes:
             process.kill()
             process.wait()
+
+
+def test_workers_that_stay_paused_are_an_error(monkeypatch):
+    monkeypatch.setattr("windfirm.runtime.cluster.roster._PAUSE_POLL_SECONDS", 0.1)
+    with (
+        dask.config.set({"distributed.worker.memory.terminate": False}),
+        own_cluster(1, memory_limit="20MB") as client,
+        open_executor() as executor,
+    ):
+        until(
+            lambda: client.run(lambda dask_worker: dask_worker.status.name == "paused").popitem()[1]
+        )
+        with pytest.raises(MemoryError, match=r"paused the worker .* 20 MB"):
+            executor.map(toy.scaled_sum, range(3), executor.share(VALUES))

@@ -16,8 +16,8 @@ from distributed.deploy import Cluster
 
 _ANY_LOOPBACK_PORT = "127.0.0.1:0"
 # Dask's own setting makes glibc map fresh pages for every array over 128 kB, which slows kernels
-# with scratch arrays by up to a half. These are the limits that glibc reaches when left alone.
-_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": 1 << 25, "MALLOC_TRIM_THRESHOLD_": 1 << 26}
+# with scratch arrays. Blocks of data must stay above the new limit, or spilling frees nothing.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": 1 << 20, "MALLOC_TRIM_THRESHOLD_": 1 << 26}
 _FILE_KEYS = ("class", "arguments", "scale", "adapt", "tls")
 
 

@@ -82,6 +82,7 @@ class Recovery:
                     self._abandon(future)
                     if error is None:
                         self._setbacks = 0
+                        self._roster.finished += 1
                         yield index, result
                     elif isinstance(error, _LOSSES):
                         lost[index] = error

@@ -12,6 +12,8 @@ from windfirm.runtime.watch import Progress, Watch
 
 POLL_SECONDS = 0.25
 _SCHEDULER_SILENCE_SECONDS = 60
+_PAUSE_POLL_SECONDS = 10
+_MOST_PAUSED_POLLS = 3
 _GREETING = pack(Ref, bool).payload
 
 # The workers on which each client has found its own version of windfirm.
@@ -29,6 +31,7 @@ class Roster:
     def __init__(self, client: Any, watch: Watch) -> None:
         self.client = client
         self.departures = 0
+        self.finished = 0  # Tasks, since the last look for paused workers.
         self._watch = watch
         self._threads: dict[str, int] = {}
         self._asked = -float("inf")
@@ -36,6 +39,8 @@ class Roster:
         self._vetted = _vetted.setdefault(client, set())
         self._wake_up: Any = None
         self._interrupted = watch.progress
+        self._looked_for_pause = time.monotonic()
+        self._paused_polls = 0
 
     def refresh(self, force: bool = False) -> dict[str, int]:
         """Return the threads of each worker, and raise if the fit cannot go on."""
@@ -52,6 +57,7 @@ class Roster:
             self._asked = time.monotonic()
             self._vetted.intersection_update(threads)
             self._announce_emptiness()
+            self._check_for_pause()
         self._greet()
         return self._threads
 
@@ -102,6 +108,24 @@ class Roster:
             self._wake_up.release()
             self._wake_up = None
             self._watch.report(self._interrupted)
+
+    def _check_for_pause(self) -> None:
+        """Dask pauses a worker that is short of memory, and waits for ever if none is freed."""
+        if time.monotonic() - self._looked_for_pause < _PAUSE_POLL_SECONDS:
+            return
+        self._looked_for_pause = time.monotonic()
+        workers = self.client.scheduler_info(n_workers=-1)["workers"]
+        tasks = {a: worker["metrics"].get("task_counts", {}) for a, worker in workers.items()}
+        paused = [a for a, worker in workers.items() if worker["status"] == "paused"]
+        stuck = paused and not self.finished and not any(t.get("executing") for t in tasks.values())
+        self._paused_polls = self._paused_polls + 1 if stuck else 0
+        self.finished = 0
+        if self._paused_polls >= _MOST_PAUSED_POLLS:
+            raise MemoryError(
+                f"nothing runs, because Dask has paused the worker {paused[0]} near its memory "
+                f"limit of {workers[paused[0]]['memory_limit'] / 1e6:,.0f} MB; raise that limit, "
+                "or add workers"
+            )
 
     def _lost_scheduler(self) -> ConnectionError:
         return ConnectionError(
