@@ -13,7 +13,7 @@ import psutil
 import windfirm as wf
 from benchmarks.forest_data import friedman
 
-FILES, FILE_ROWS, FEATURES = 100, 15_000, 200
+FILES, FILE_ROWS, FEATURES = 150, 15_000, 200
 DATA_BYTES = 8 * FILES * FILE_ROWS * FEATURES
 ESTIMATORS = [
     wf.TheilSenRegressor(max_subpopulation=2000, random_state=0),

@@ -59,12 +59,16 @@ class Shards:
 class Host:
     """The shards of one process."""
 
-    def __init__(self, work: ShardWork, parts: dict[int, Any], spread: Spread) -> None:
+    def __init__(self, work: ShardWork, spread: Spread) -> None:
         self._work = work
         self._spread = spread
-        self.states = dict(zip(parts, spread(work.open, parts.values()), strict=True))
+        self.states: dict[int, Any] = {}
         self.position = 0
         self.answers: tuple[Any, dict[int, Any]] = (None, {})
+
+    def open(self, parts: dict[int, Any]) -> None:
+        """Add shards, before the first message."""
+        self.states.update(zip(parts, self._spread(self._work.open, parts.values()), strict=True))
 
     def play(self, message: Any) -> None:
         """Take every shard through the next message."""

@@ -150,8 +150,9 @@ class ThreadExecutor(Executor):
     def _stepper(
         self, factory: Callable[..., ShardWork], parts: list[Any], arguments: tuple[Any, ...]
     ) -> Stepper:
-        work = factory(*_resolve(arguments))
-        return _LocalStepper(Host(work, dict(enumerate(_resolve(parts))), self._threads.map))
+        host = Host(factory(*_resolve(arguments)), self._threads.map)
+        host.open(dict(enumerate(_resolve(parts))))
+        return _LocalStepper(host)
 
 
 class _LocalStepper:

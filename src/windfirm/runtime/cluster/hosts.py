@@ -9,9 +9,9 @@ from typing import Any
 
 from distributed import get_worker
 
-from windfirm.runtime.cluster.calls import Call, pack
+from windfirm.runtime.cluster.calls import pack
 from windfirm.runtime.cluster.everywhere import worker_threads
-from windfirm.runtime.cluster.placement import Placement, Shared, WorkerLost
+from windfirm.runtime.cluster.placement import Placed, Placement, Shared, WorkerLost
 from windfirm.runtime.cluster.recovery import Recovery
 from windfirm.runtime.cluster.roster import POLL_SECONDS, Roster
 from windfirm.runtime.shards import Host, ShardWork
@@ -46,7 +46,8 @@ class ClusterStepper:
         self._roster = roster
         self._placement = placement
         self._recovery = recovery
-        self._factory, self._parts, self._arguments = recipe
+        factory, self._parts, arguments = recipe
+        self._recipe = factory, arguments
         self._posts: list[_Post] = []
 
     def catch_up(self, messages: Sequence[Any]) -> tuple[Any, list[Any]]:
@@ -58,9 +59,7 @@ class ClusterStepper:
             for index in indices:
                 self._settle(posts[index], retry=index in pins)
                 pins[index] = posts[index].address
-            calls = [self._call(posts[index], messages) for index in indices]
-            homes = [pins[index] for index in indices]
-            return self._placement.submit("step", calls, homes, strict=True)
+            return [self._start(posts[index], messages) for index in indices]
 
         answers = dict(self._recovery.collect(len(posts), launch, pins))
         results: dict[int, Any] = {}
@@ -113,13 +112,24 @@ class ClusterStepper:
         post.lease, post.position = Shared(0), 0
         self._placement.ensure([(post.lease, post.address)])
 
-    def _call(self, post: _Post, messages: Sequence[Any]) -> Call:
-        recipe = None
-        if post.position == 0:
-            parts = {shard: self._parts[shard] for shard in post.shards}
-            recipe = self._factory, parts, self._arguments
+    def _start(self, post: _Post, messages: Sequence[Any]) -> Any:
+        """Start the task that brings a host up to date, and before it any that open its shards."""
+        key, opened = post.lease.future.key, []
+        # A few parts at a time, so that Dask can spill the others.
+        at_once = self._roster.workers().get(post.address, 1)
+        for first in range(0, 0 if post.position else len(post.shards), at_once):
+            parts = {shard: self._parts[shard] for shard in post.shards[first : first + at_once]}
+            opened.append(Placed())
+            opened[-1].future = self._submit(post, _open, key, self._recipe, parts)
         news = list(enumerate(messages))[post.position :]
-        return pack(Shared, _serve, post.lease.future.key, recipe, post.shards, news, post.lease)
+        future = self._submit(post, _serve, key, post.shards, news, opened)
+        for each in opened:
+            each.drop()
+        return future
+
+    def _submit(self, post: _Post, function: Callable[..., Any], *arguments: Any) -> Any:
+        call = pack(Shared, function, *arguments, post.lease)
+        return self._placement.submit(function.__name__, [call], [post.address], strict=True)[0]
 
 
 class _Tenant:
@@ -133,18 +143,24 @@ class _Tenant:
 _tenants: dict[str, _Tenant] = {}
 
 
-def _serve(
-    lease: str, recipe: Any, shards: list[int], news: list[tuple[int, Any]], _token: Any
-) -> tuple[Any, dict[int, Any]]:
+def _open(lease: str, recipe: Any, parts: dict[int, Any], _token: Any) -> None:
     tenant = _tenants.setdefault(lease, _Tenant())
     with tenant.lock:
         if tenant.host is None:
             worker, threads = get_worker(), worker_threads()
             threading.Thread(target=_evict, args=(worker, lease, threads), daemon=True).start()
-            if recipe is None:
-                raise WorkerLost("the lease has left this worker")
-            factory, parts, arguments = recipe
-            tenant.host = Host(factory(*arguments), parts, threads.map)
+            factory, arguments = recipe
+            tenant.host = Host(factory(*arguments), threads.map)
+        tenant.host.open({k: part for k, part in parts.items() if k not in tenant.host.states})
+
+
+def _serve(
+    lease: str, shards: list[int], news: list[tuple[int, Any]], *_awaited: Any
+) -> tuple[Any, dict[int, Any]]:
+    tenant = _tenants.get(lease, _Tenant())
+    with tenant.lock:
+        if tenant.host is None:
+            raise WorkerLost("the lease has left this worker")
         host = tenant.host
         host.states = {shard: host.states[shard] for shard in shards}
         for position, message in news:

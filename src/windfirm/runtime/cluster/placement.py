@@ -78,6 +78,8 @@ class Placement:
         def visit(ref: Placed, home: str | None) -> None:
             if ref.present or ref in absent:
                 return
+            if type(ref) is Placed:
+                raise WorkerLost("a task that cannot be repeated on its own was lost")
             ref.drop()
             if ref.home not in workers:
                 ref.home = home or self._next_worker()
