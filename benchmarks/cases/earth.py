@@ -112,20 +112,24 @@ def py_earth(task, settings, data):
 def case(name, data, target, terms=41, task="fit", fast=0, peers="R", r="", long=False):
     """Degree 2 and `terms` terms for all, or the defaults. `fast` is the length of the queue.
 
-    Without it, windfirm searches every parent and R earth its default of 20.
+    Without it, windfirm searches every parent. R earth always keeps its default queue of 20: with
+    a shorter one it falls short of our R², and that run is shown beside it without a target.
     """
     settings = {"max_degree": 2, "max_terms": terms, "thresh": 0} if terms else {}
     if fast:
         settings |= {"use_fast": True, "fast_K": fast}
-        r = f"fast.k = {fast}"
     r_settings = ", ".join(filter(None, [terms and f"degree = 2, nk = {terms}, thresh = 0", r]))
     rivals = {}
     if "R" in peers:
         rivals["R earth"] = RScript("earth.R", task.replace("table", "fit"), f" {r_settings}")
+    if fast:
+        rivals[f"R earth, fast.k={fast}"] = RScript(
+            "earth.R", task, f"{r_settings}, fast.k = {fast}"
+        )
     if "py" in peers:
         rivals["py-earth2"] = partial(py_earth, task, settings)
     metric = "accuracy" if task == "classify" else "R²"
-    targets = {"fastest": target} if rivals else {}
+    targets = {"R earth" if fast else "fastest": target} if rivals else {}
     return Case(f"earth {name}", data, metric, partial(ours, task, settings), rivals, targets, long)
 
 

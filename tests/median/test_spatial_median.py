@@ -177,3 +177,13 @@ def test_a_gram_system_is_solved_as_by_lapack():
     design[:, 4] = 0
     found = solve_gram(np.tril(design.T @ design), design.T @ y)
     assert_allclose(found, np.linalg.lstsq(design, y)[0], atol=1e-12)
+
+
+@pytest.mark.parametrize("max_iter", [0, 100])
+@pytest.mark.parametrize("row", [0, 1, 5001, 300_002])
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "missing values"), (-np.inf, "infinity")])
+def test_one_bad_value_anywhere_is_named(value, message, row, max_iter):
+    points = np.random.default_rng(0).normal(size=(300_003, 2))
+    points[row, 1] = value
+    with pytest.raises(ValueError, match=f"column 'x1' .* {message}"):
+        spatial_median(points, max_iter=max_iter)

@@ -21,6 +21,7 @@ class Needs(NamedTuple):
     sparse: bool = False
     multi_output: bool = False
     classes: bool = False
+    scans_itself: bool = False  # It finds NaN and infinity on its own way through the data.
 
 
 def encode(X: Any, needs: Needs, schema: Schema | None = None) -> tuple[Any, Schema]:
@@ -55,7 +56,7 @@ def encode(X: Any, needs: Needs, schema: Schema | None = None) -> tuple[Any, Sch
 def learn(X: Any, needs: Needs, schema: Schema | None = None) -> tuple[Any, Schema]:
     """Encode training data, and note in the schema which columns have gaps."""
     X, schema = encode(X, needs, schema)
-    if gaps := find_gaps(X, schema, needs):
+    if not needs.scans_itself and (gaps := find_gaps(X, schema, needs)):
         columns = [
             column._replace(has_missing=True) if index in gaps else column
             for index, column in enumerate(schema.columns)

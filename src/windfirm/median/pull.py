@@ -32,7 +32,7 @@ def sum_pull(
     radius: float,
     pull: OutVector[np.float64],
     curvature: OutMatrix[np.float64],
-) -> tuple[float, float, float, float, int]:
+) -> tuple[float, float, float, float, int, bool]:
     """Sum the unit vectors from a trial position to the points into `pull`.
 
     `frame` holds the origin, the position after shifting and zooming, and the step that led
@@ -40,7 +40,7 @@ def sum_pull(
     ``weight * offset * offset.T / distance**3``.
 
     Returns what the step took off the sum of distances, the sum of inverse distances, the weight
-    within `radius`, and the nearest point's distance and row.
+    within `radius`, the nearest point's distance and row, and whether every value is finite.
     """
     n_points, width = points.shape
     # Whether rows or columns are contiguous, this touches each cache line of the next tile.
@@ -54,7 +54,7 @@ def sum_pull(
     for lane in range(LANES):
         nearest[lane] = lane
     zero, one, far, near = splat(0.0), splat(1.0), splat(FAR), splat(radius)
-    gain = closeness = resting = nearest_row = zero
+    gain = closeness = resting = nearest_row = spoiled = zero
     nearest_distance = splat(np.inf)
     step_square = zero
     for j in range(width):
@@ -68,14 +68,17 @@ def sum_pull(
             weights[i] = 0.0
         for i in range(0, count, LANES):
             slot = i if curved else 0
-            square = along = zero
+            square = along = gaps = zero
             for j in range(width):
                 prefetch(points, (start + i + TILE) * row_step + j * column_step)
-                shifted = gather(points, start + i, j) - splat(frame[0, j])
+                values = gather(points, start + i, j)
+                gaps = multiply_add(values, zero, gaps)
+                shifted = values - splat(frame[0, j])
                 offset = clip(multiply_add(shifted, splat(zoom), -splat(frame[1, j])), far)
                 store(tile, j * stride + slot, offset)
                 square = multiply_add(offset, offset, square)
                 along = multiply_add(offset, splat(frame[2, j]), along)
+            spoiled = spoiled + gaps
             mass = load(weights, i)
             distance = root(square)
 
@@ -109,4 +112,5 @@ def sum_pull(
     for lane in range(LANES):
         if nearest[lane] < nearest[best]:
             best = lane
-    return total(gain), total(closeness), total(resting), nearest[best], int(nearest[LANES + best])
+    row, finite = int(nearest[LANES + best]), total(spoiled) == 0
+    return total(gain), total(closeness), total(resting), nearest[best], row, finite

@@ -6,6 +6,7 @@ point, where the sum of distances has a corner.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,7 @@ class Trial(NamedTuple):
     curvature: Floats
     nearest_distance: float
     nearest: Floats
+    finite: bool
 
     @property
     def force(self) -> float:
@@ -72,12 +74,18 @@ def find_median(
     sample_weight: Floats | None,
     tol: float,
     max_iter: int,
+    refuse: Callable[[], Any] = lambda: None,
 ) -> Median:
-    """Minimise the sum of distances to `blocks`, of total weight `mass`, starting from a sample."""
+    """Minimise the sum of distances to `blocks`, of total weight `mass`, starting from a sample.
+
+    `refuse` is called if a pass meets a value that is not finite.
+    """
     frame = _choose_frame(sample, sample_weight, mass)
 
     def score(base: Floats, positions: list[Floats], curved: bool) -> list[Trial]:
         by_block = executor.sweep(_score_block, blocks, frame, base, np.array(positions), curved)
+        if not all(trials[0].finite for trials in by_block):
+            refuse()
         return [_combine(parts) for parts in zip(*by_block, strict=True)]
 
     if max_iter == 0:
@@ -150,13 +158,12 @@ def _score_block(
     for position in positions:
         pull, curvature = np.empty(width), np.zeros((size, size))
         where = np.array([frame.origin, position, position - base])
-        gain, closeness, resting, distance, row = sum_pull(
+        gain, closeness, resting, distance, row, finite = sum_pull(
             points, weight, where, frame.zoom, frame.radius, pull, curvature
         )
         sums = (gain / mass, closeness / mass, resting / mass, pull / mass)
-        trials.append(
-            Trial(position, *sums, curvature[:width, :width] / mass, distance, points[row].copy())
-        )
+        bend = curvature[:width, :width] / mass
+        trials.append(Trial(position, *sums, bend, distance, points[row].copy(), finite))
     return trials
 
 

@@ -46,10 +46,13 @@ def spatial_median(
     array([1.     , 0.57735])
     """
     from windfirm.data import Needs, open_dataset
+    from windfirm.data.features import find_gaps
 
     check_stopping(tol, max_iter)
     with open_executor(n_jobs) as executor:
-        data = open_dataset(executor, points, None, sample_weight, Needs("spatial_median"))
+        # A pass of its own for NaN and infinity would be a quarter of the time.
+        needs = Needs("spatial_median", scans_itself=True)
+        data = open_dataset(executor, points, None, sample_weight, needs)
         for column in data.schema.columns:
             if column.kind == "category":
                 raise ValueError(
@@ -66,7 +69,14 @@ def spatial_median(
             )
             sample, weight = executor.fetch(data.take(rows)).X, None
         mass = data.n_rows if data.weight is None else data.weight.sum()
-        found = find_median(executor, data.row_blocks(), mass, sample, weight, tol, max_iter)
+        blocks, schema = data.row_blocks(), data.schema
+
+        def refuse() -> None:
+            executor.sweep(lambda block: find_gaps(block.X, schema, needs), blocks)
+
+        if max_iter == 0 or not np.isfinite(sample).all():
+            refuse()
+        found = find_median(executor, blocks, mass, sample, weight, tol, max_iter, refuse)
     if not found.converged:
         warn_unfinished(tol, max_iter)
     return found.position
