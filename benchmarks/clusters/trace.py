@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from unittest import mock
 
 from dask.sizeof import sizeof
@@ -39,6 +40,10 @@ class Recorder(ThreadExecutor):
 
     @property
     def width(self):
+        return self._cores
+
+    @property
+    def n_workers(self):
         return self._cores
 
     def share(self, value):
@@ -89,7 +94,7 @@ class Recorder(ThreadExecutor):
             self.idle_since = time.perf_counter()
             return common, results
 
-        return step
+        return SimpleNamespace(catch_up=step, close=opened.clear)
 
     def _call(self, function, item, arguments):
         return super().sweep(function, [item], *arguments)[0]
