@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
@@ -179,3 +180,17 @@ def test_workers_that_stay_paused_are_an_error(monkeypatch):
         )
         with pytest.raises(MemoryError, match=r"paused the worker .* 20 MB"):
             executor.map(toy.scaled_sum, range(3), executor.share(VALUES))
+
+
+def test_tasks_that_need_no_lost_data_outlive_every_worker(client):
+    with open_executor() as executor:
+        kept = executor.keep_each(np.ones, [2, 3])
+        stream = executor.stream(time.sleep, [0.05] * 48)
+        next(stream)
+        kill(worker_pids(client))
+        assert len(list(stream)) == 47
+        executor.wait(kept)
+        restored(client, 2)
+        kill(worker_pids(client))
+        restored(client, 2)
+        assert executor.sweep(toy.total, kept) == [2, 3]

@@ -60,6 +60,7 @@ class Placement:
         self._client = roster.client
         self._placed: WeakSet[Placed] = WeakSet()
         self._turn = 0
+        self._wipeouts = 0
 
     def submit(
         self, name: str, calls: Sequence[Call], homes: Sequence[str], strict: bool = False
@@ -74,6 +75,9 @@ class Placement:
         """Place the values that are absent, each near the worker that first wants it."""
         absent: dict[Placed, None] = {}
         workers = self._roster.workers()
+        if self._wipeouts != self._roster.wipeouts:
+            self._wipeouts = self._roster.wipeouts
+            self.close()
 
         def visit(ref: Placed, home: str | None) -> None:
             if ref.present or ref in absent:

@@ -65,6 +65,7 @@ class Recovery:
         pending: dict[Any, int] = {}
         blame: Counter[int] = Counter()
         due = list(range(count))
+        wipeouts = self._roster.wipeouts
         try:
             while due or pending:
                 room = max(0, window() - len(pending)) if window else len(due)
@@ -90,8 +91,9 @@ class Recovery:
                         self._roster.refresh()
                         raise error
                 workers = self._roster.refresh()
-                for future, index in list(pending.items()) if pins else ():
-                    if pins and pins[index] not in workers:
+                wiped, wipeouts = wipeouts != self._roster.wipeouts, self._roster.wipeouts
+                for future, index in list(pending.items()) if wiped or pins else ():
+                    if wiped or (pins and pins[index] not in workers):
                         lost[pending.pop(future)] = WorkerLost()
                         self._abandon(future)
                 if lost:

@@ -31,6 +31,9 @@ class Roster:
     def __init__(self, client: Any, watch: Watch) -> None:
         self.client = client
         self.departures = 0
+        # Times that every worker has left. Dask then parks the tasks that were meant for them, and
+        # gives none to a new worker, even where other workers are allowed.
+        self.wipeouts = 0
         self.finished = 0  # Tasks, since the last look for paused workers.
         self._watch = watch
         self._threads: dict[str, int] = {}
@@ -53,6 +56,7 @@ class Roster:
             except OSError as error:
                 raise self._lost_scheduler() from error
             self.departures += len(self._threads.keys() - threads.keys())
+            self.wipeouts += bool(self._threads) and self._threads.keys().isdisjoint(threads)
             self._threads = dict(sorted(threads.items()))
             self._asked = time.monotonic()
             self._vetted.intersection_update(threads)
