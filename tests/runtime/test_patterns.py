@@ -166,6 +166,16 @@ def test_data_reaches_each_worker_once_and_stays_out_of_the_graph(cluster):
     assert moved == [0, 1, 1]
 
 
+def test_an_idle_worker_keeps_its_copy_while_others_work(cluster):
+    with open_executor() as executor:
+        data = executor.share(VALUES)
+        stream = executor.stream(lambda pause, _: time.sleep(pause), [0.01, 0.01, 1.5], data)
+        next(stream), next(stream)
+        cluster.amm.run_once()
+        time.sleep(0.3)
+        assert len(cluster.who_has([data.future])[data.future.key]) == 3
+
+
 def place():
     with open_executor() as executor:
         return executor.remote, executor.width

@@ -139,8 +139,13 @@ class ClusterExecutor(Executor):
         size = max(1, len(specs) // max(_PARTITIONS_A_THREAD * self.width, _FEWEST_PARTITIONS))
         runs = [range(len(specs))[start : start + size] for start in range(0, len(specs), size)]
 
+        holds: list[Placed] = []
+
         def launch(indices: list[int]) -> list[Any]:
             self._placement.ensure((ref, None) for ref in call.refs)
+            if not holds or not all(each.present for each in holds):
+                self.release(*holds)
+                holds[:] = self._placement.hold(call.refs)
             # Dask alone would leave every partition beside the data. It still moves them from
             # busy workers to idle and new ones.
             started: dict[int, Any] = {}
@@ -155,6 +160,7 @@ class ClusterExecutor(Executor):
 
         for index, results in self._recovery.collect(len(runs), launch):
             yield from zip(runs[index], results, strict=True)
+        self.release(*holds)
 
     def _stream_supplied(
         self,

@@ -104,6 +104,24 @@ class Placement:
             if isinstance(ref, Kept):
                 ref.future = self._start(ref.name, ref.call, ref.home)
 
+    def hold(self, refs: Sequence[Placed]) -> list[Placed]:
+        """Keep every worker's copy of `refs` until the returned tasks are dropped.
+
+        Dask keeps one copy for each task that waits for a value. Without these, which never run,
+        a worker that ran out of work would lose its copy, and fetch it again to help another.
+        """
+        n_workers = len(self._roster.workers())
+        if n_workers == 1 or not refs:
+            return []
+        never = self._client.submit(bool, key=unique_key("never"), resources={"windfirm-never": 1})
+        holds = [Placed() for _ in range(n_workers)]
+        for each in holds:
+            futures = (ref.future for ref in refs)
+            each.future = self._client.submit(max, never, *futures, key=unique_key("hold"))
+        never.release()
+        self._placed.update(holds)
+        return holds
+
     def balance(self, refs: Sequence[Placed | None]) -> list[str]:
         """Choose a worker for each item: one that holds it, unless that has its share already."""
         workers = self._roster.workers()
