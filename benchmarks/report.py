@@ -19,7 +19,7 @@ SECTIONS = {
     "files": "Files, bagging and ranking",
 }
 HEADLINES = {
-    "theil-sen 2,000 x 10, defaults": "Theil–Sen, 2,000 × 10",
+    "theil-sen 2,000 x 10, 100,000": "Theil–Sen, 2,000 × 10, 100,000 subsets",
     "theil-sen theil_sen_line 1,000,000 points": "Exact line, 1,000,000 points",
     "earth 10,000 x 20, 41 terms": "Earth, 10,000 × 20",
     "earth 100,000 x 20, 41 terms": "Earth, 100,000 × 20",
@@ -79,7 +79,12 @@ def draw(records):
         record = next(record for record in records if record["case"].startswith(start))
         peer, ratio = next(iter(ratios(record).items()))
         bars = ax.barh(label, ratio - 1, left=1, color="#2a6f97")
-        ax.bar_label(bars, [f"{ratio:.{int(ratio < 20)}f}x {peer}"], padding=4, fontsize="small")
+        ax.bar_label(
+            bars,
+            [f"{ratio:.{int(ratio < 20)}f}x {peer.split(',')[0]}"],
+            padding=4,
+            fontsize="small",
+        )
     ax.set(xscale="log", xlim=(1, 3000), xlabel="times as fast as the fastest peer, on two cores")
     ax.set_xticks([1, 2, 10, 100, 1000], ["1", "2", "10", "100", "1000"])
     ax.invert_yaxis()

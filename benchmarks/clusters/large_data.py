@@ -1,5 +1,6 @@
 """Six workers fit Parquet data that takes twice a worker's memory limit."""
 
+import re
 import sys
 import tempfile
 import threading
@@ -55,7 +56,7 @@ def main(pattern=""):
         for number in range(FILES):
             write_part(folder, number)
         print(f"data {DATA_BYTES / 1e6:,.0f} MB, worker limit {DATA_BYTES / 2e6:,.0f} MB")
-        for estimator in (each for each in ESTIMATORS if pattern in type(each).__name__):
+        for estimator in (each for each in ESTIMATORS if re.search(pattern, type(each).__name__)):
             # Loads the libraries, which are no part of the growth.
             estimator.fit(pd.DataFrame(test["X_test"]), test["y_test"])
             with wf.connect(
