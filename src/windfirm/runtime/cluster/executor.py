@@ -13,7 +13,7 @@ from distributed import futures_of
 from windfirm.runtime.cluster.calls import Call, enter, pack
 from windfirm.runtime.cluster.everywhere import Everywhere
 from windfirm.runtime.cluster.hosts import ClusterStepper
-from windfirm.runtime.cluster.placement import Adopted, Kept, Placed, Placement, Shared
+from windfirm.runtime.cluster.placement import Adopted, Kept, Placed, Placement, Shared, first_ref
 from windfirm.runtime.cluster.recovery import Recovery
 from windfirm.runtime.cluster.roster import Roster
 from windfirm.runtime.executor import Executor, Ref, Result, Value, in_order
@@ -216,11 +216,7 @@ class ClusterExecutor(Executor):
         return by_worker
 
     def _homes(self, items: Sequence[Any]) -> list[str]:
-        firsts = [
-            item if isinstance(item, Placed) else next(iter(pack(Shared, item).refs), None)
-            for item in items
-        ]
-        return self._placement.balance(firsts)
+        return self._placement.balance([first_ref(item) for item in items])
 
     def _place(self, refs: list[Any]) -> list[Ref[Any]]:
         self._recovery.persist(lambda: self._placement.ensure((ref, None) for ref in refs))

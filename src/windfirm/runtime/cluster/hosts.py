@@ -11,7 +11,7 @@ from distributed import get_worker
 
 from windfirm.runtime.cluster.calls import pack
 from windfirm.runtime.cluster.everywhere import worker_threads
-from windfirm.runtime.cluster.placement import Placed, Placement, Shared, WorkerLost
+from windfirm.runtime.cluster.placement import Placed, Placement, Shared, WorkerLost, first_ref
 from windfirm.runtime.cluster.recovery import Recovery
 from windfirm.runtime.cluster.roster import POLL_SECONDS, Roster
 from windfirm.runtime.shards import Host, ShardWork
@@ -81,7 +81,7 @@ class ClusterStepper:
             return
         owner = {shard: post for post in self._posts for shard in post.shards}
         anchors = [
-            owner[shard].lease if shard in owner else next(iter(pack(Shared, part).refs), None)
+            owner[shard].lease if shard in owner else first_ref(part)
             for shard, part in enumerate(self._parts)
         ]
         moved: dict[str, list[int]] = defaultdict(list)

@@ -8,7 +8,7 @@ from weakref import WeakSet
 
 from dask.sizeof import sizeof
 
-from windfirm.runtime.cluster.calls import Call, enter
+from windfirm.runtime.cluster.calls import Call, enter, pack
 from windfirm.runtime.cluster.roster import Roster, unique_key
 from windfirm.runtime.executor import Ref
 
@@ -50,6 +50,11 @@ class Kept(Placed):
         self.name = name
         self.call = call
         self.home = home
+
+
+def first_ref(item: Any) -> Placed | None:
+    """Return the value beside which a task on `item` should run, if it names one."""
+    return item if isinstance(item, Placed) else next(iter(pack(Shared, item).refs), None)
 
 
 class Placement:
