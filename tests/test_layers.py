@@ -10,10 +10,11 @@ import pytest
 import windfirm
 
 SOURCE = Path(windfirm.__file__).parent
-BASE = {"jit", "runtime", "data", "estimator"}
+BASE = {"jit", "simd", "runtime", "data", "estimator"}
 METHODS = {"theilsen", "median", "earth", "forest", "bagging", "ranking"}
 MAY_IMPORT = {
     "jit": set(),
+    "simd": {"jit"},
     "runtime": set(),
     "data": {"runtime"},
     "storage": {"data"},

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from forest_oracles import indicators, loss, possible_splits, rows_of_nodes
+from forest_oracles import indicators, loss, possible_splits, rows_of_nodes, words
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import windfirm as wf
-from windfirm.forest import growth
+from windfirm.forest import fields, growth
 
 WHOLE = {"bootstrap": False, "max_features": None, "random_state": 0}
 CRITERIA = ["squared_error", "poisson", "gini", "entropy"]
@@ -129,6 +129,44 @@ def test_stopping_rules_mean_what_they_do_in_scikit_learn(criterion, rule, as_sp
     ours = one_tree(criterion, **rule).fit(given, y, weight)
     method = "predict_proba" if classify else "predict"
     assert_allclose(getattr(ours, method)(given), getattr(theirs, method)(X), atol=1e-5)
+
+
+@pytest.mark.interpreted
+@pytest.mark.parametrize("features", [1, 3, 4, 7, 9])
+@pytest.mark.parametrize("criterion", ["squared_error", "gini"])
+def test_histograms_of_any_number_of_candidates_give_the_best_split(criterion, features):
+    random = np.random.default_rng(features)
+    X = random.integers(0, 100, (600, features)).astype(float)
+    y = np.digitize(X[:, -1] + 30 * random.normal(size=600), [30, 70]).astype(float)
+    X[random.random(X.shape) < 0.05] = np.nan
+    check_tree(criterion, X, y, random.uniform(0.1, 3, 600), False, least=2, max_depth=1)
+
+
+@pytest.mark.interpreted
+@pytest.mark.parametrize(("numbers", "counts"), [(0, 9), (4, 30), (18, 30)])
+@pytest.mark.parametrize("forest", [wf.RandomForestClassifier, wf.ExtraTreesRegressor])
+def test_packing_small_whole_numbers_changes_no_tree(forest, numbers, counts, monkeypatch):
+    random = np.random.default_rng(0)
+    X = np.hstack([random.normal(size=(45, numbers)), random.integers(0, 4, (45, counts))])
+    X[-1, -1], X[-2, -2] = 0.5, np.nan
+    y = X[:, numbers] + X[:, numbers + 1] > 3
+    model = forest(1, max_features=3, max_leaf_nodes=None if numbers else 6, random_state=0)
+    plain = words(model.fit(X, y))
+    monkeypatch.setattr(fields, "FEWEST_VALUES", 0)
+    monkeypatch.setattr(fields, "GLANCED_ROWS", 8)
+    assert words(model.fit(X, y)) == plain
+
+
+def test_packed_fields_hold_the_values():
+    random = np.random.default_rng(0)
+    widths = [1] * 40 + [2, 7, 15, 16]
+    X = random.integers(0, 2 ** np.array(widths), (4000, len(widths))).astype(np.float32)
+    X[-1, 0], X[-1, 1] = -1, 0.5
+    rows, n_numbers, spots = fields.pack_fields(lambda f, x: [*map(f, x)], X, [slice(4000)])
+    assert (n_numbers, rows.shape[1]) == (3, 6)
+    stored = rows[:4000, spots >> 10]
+    unpacked = stored.view(np.int32) >> (spots >> 5 & 31) & (1 << (spots & 31)) - 1
+    assert np.array_equal(np.where(spots >> 10 < n_numbers, stored, unpacked), X)
 
 
 def test_thresholds_lie_midway_between_values():

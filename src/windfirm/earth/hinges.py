@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from windfirm.earth.lanes import LANES
 from windfirm.jit import OutMatrix, OutVector, routine
+from windfirm.simd.double import LANES
 
 # The head of a cache; the last four describe its best candidate.
 SIZE, MIDDLE, BEST_BIN, GAIN, STRAIGHT_GAIN, NEW_PARTS, HEAD = range(7)

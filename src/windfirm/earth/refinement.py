@@ -26,9 +26,9 @@ from windfirm.earth.hinges import (
     score_hinges,
     update_hinges,
 )
-from windfirm.earth.lanes import LANES
 from windfirm.jit import OutCube, OutMatrix, OutVector, kernel
 from windfirm.runtime import Spread
+from windfirm.simd.double import LANES
 
 _BELOW, _ABOVE = range(2)
 

@@ -22,9 +22,9 @@ from windfirm.earth.hinges import (
     score_hinges,
     update_hinges,
 )
-from windfirm.earth.lanes import LANES, add_lanes
 from windfirm.earth.subsets import open_subsets, score_subsets, update_subsets
-from windfirm.jit import OutCube, OutMatrix, OutVector, kernel, routine
+from windfirm.jit import OutCube, OutMatrix, OutVector, inline, kernel, routine
+from windfirm.simd.double import LANES, Lanes, load, splat, store
 
 BLOCK_ROWS = 2048
 UNOPENED = -1
@@ -236,7 +236,7 @@ def _tally(
     panel: OutVector[np.float64],
 ) -> None:
     """The hot loop: add each row's lanes to its bin, plain and times its place in the bin."""
-    mask, whole = (1 << shift) - 1, len(rows) & -8
+    whole = len(rows) & -8
     # Reading eight codes before any store matters where loads may not overtake stores.
     for i in range(0, whole, 8):
         r = rows[i:]
@@ -245,11 +245,16 @@ def _tally(
             codes[r[4]], codes[r[5]], codes[r[6]], codes[r[7]],
         )  # fmt: skip
         for k in range(8):
-            code = np.int64(eight[k])
-            add_lanes(sums, 2 * LANES * (code >> shift), panel, LANES * (i + k), float(code & mask))
+            _add_row(sums, np.int64(eight[k]), shift, load(panel, LANES * (i + k)))
     for i in range(whole, len(rows)):
-        code = np.int64(codes[rows[i]])
-        add_lanes(sums, 2 * LANES * (code >> shift), panel, LANES * i, float(code & mask))
+        _add_row(sums, np.int64(codes[rows[i]]), shift, load(panel, LANES * i))
+
+
+@inline
+def _add_row(sums: OutVector[np.float64], code: int, shift: int, lanes: Lanes) -> None:
+    at, fraction = 2 * LANES * (code >> shift), splat(float(code & (1 << shift) - 1))
+    store(sums, at, load(sums, at) + lanes)
+    store(sums, at + LANES, load(sums, at + LANES) + lanes * fraction)
 
 
 @kernel

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from windfirm.earth import grid, hinges, search, subsets
 from windfirm.earth.basis import Basis
 from windfirm.earth.candidate import Candidate, read_candidate
-from windfirm.earth.lanes import LANES, aligned
 from windfirm.earth.rules import Rules
 from windfirm.earth.targets import Targets
 from windfirm.earth.terms import with_room
+from windfirm.simd.double import LANES
+from windfirm.simd.memory import aligned
 
 CACHE_BYTES = 2**30  # for all shards together; parents beyond it are worked out afresh each step
 _CALL_CELLS = 2**29  # row and feature visits in one kernel call, so that Ctrl-C is heard
@@ -55,9 +56,9 @@ class Shard:
         self._knots = np.concatenate([grid.scaled_knots(own) for own in bins])
 
         block = min(search.BLOCK_ROWS, n_rows)
-        self._sums = aligned(2 * LANES * sums_at)
+        self._sums = aligned(2 * LANES * sums_at, np.float64)
         self._moments = self._sums[: hinges.N_MOMENTS * sums_at].reshape(sums_at, -1)
-        self._panel = aligned(LANES * block)
+        self._panel = aligned(LANES * block, np.float64)
         self._values = np.empty((LANES + 1, block))
         self._rows = np.empty(block, np.uint32)
 

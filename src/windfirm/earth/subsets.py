@@ -10,8 +10,8 @@ import numpy as np
 
 from windfirm.earth.basis import dot
 from windfirm.earth.hinges import GAIN, HEAD, ROWS, SIZE, SQUARE
-from windfirm.earth.lanes import LANES
 from windfirm.jit import OutMatrix, OutVector, routine
+from windfirm.simd.double import LANES
 
 MEMBER, COUNT, MASS, DOTS = range(4)
 EXHAUSTIVE_LEVELS = 8

@@ -104,7 +104,7 @@ class Forest(Estimator, ABC):
             unit *= math.log(2) if rules.logarithmic and not rules.positive else 1
             rules = rules._replace(min_decrease=rules.min_decrease * unit)
         sampling = choose_sampling(data.n_rows, self.max_samples, bool(self.bootstrap), weight)
-        leaves = Leaves(data.classes is None, rules.positive, answers.quantiles)
+        leaves = Leaves(data.classes is None, answers.quantiles)
         return Plan(rules, sampling, targets, leaves, balanced, ()), answers
 
     def _grow(self, data: Dataset, plan: Plan, answers: Answers) -> None:

@@ -1,6 +1,8 @@
 """Grow trees from their seeds: the tasks that a forest's driver hands out."""
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,17 +10,17 @@ from numpy.typing import NDArray
 
 from windfirm.forest.criteria import LIGHTEST
 from windfirm.forest.encoding import Encoding
-from windfirm.forest.growth import grow_dense, grow_sparse, plant
+from windfirm.forest.growth import grow_dense, grow_sparse
 from windfirm.forest.layout import Layout, lay_out, with_scratch
 from windfirm.forest.levels import order_levels
-from windfirm.forest.packing import Leaves, Packer
-from windfirm.forest.ranks import place_thresholds
-from windfirm.forest.sampling import Sampling, all_weights, drawn_weights, generator
-from windfirm.forest.state import DRAFT, MADE, Rules, Sparse, Targets, allocate
+from windfirm.forest.packing import Leaves, make_room
+from windfirm.forest.sampling import Sampling, all_weights, count_draws, drawn_weights, generator
+from windfirm.forest.state import TREE, Crop, Dense, Rules, Sparse, Targets, allocate
 from windfirm.forest.targets import balancing, some_rows
 from windfirm.forest.tree import Words
 
-_NO_POSITIONS = np.empty(0, np.uint16)
+# Trees of more words than this stay where they grew, so that they are never held twice.
+COPIED_WORDS = 1 << 19
 
 
 class Plan(NamedTuple):
@@ -32,17 +34,17 @@ class Plan(NamedTuple):
     folds: tuple[NDArray[np.intp], ...]  # sets of rows that trees may be told to hold out
 
 
-class Seed(NamedTuple):
-    """All that sets one tree apart."""
+class Sowing(NamedTuple):
+    """All that sets the trees of one task apart."""
 
-    number: int
+    seeds: list[int]
     fold: int | None = None
 
 
-class Member(NamedTuple):
-    """A grown tree, and the share of its fall in impurity that each feature it uses earned."""
+class Harvest(NamedTuple):
+    """Grown trees, and the sum of the shares of their falls in impurity that features earned."""
 
-    words: Words
+    trees: list[Words]
     features: NDArray[np.int32]
     importances: NDArray[np.float64]
 
@@ -53,106 +55,130 @@ class Ground(NamedTuple):
     layout: Layout
     encoding: Encoding
     targets: Targets
-    order: NDArray[np.int32]  # the rows, grouped by class
+    n_rows: int
+    order: NDArray[np.int32]  # with labels: the rows, grouped by class
+    idle: list["_Grower"]  # fresh pages are slow, so tasks hand their scratch memory on
 
 
-def prepare(spread: Any, X: Any, encoding: Encoding, targets: Targets, ranked: bool) -> Ground:
+def prepare(spread: Any, X: Any, encoding: Encoding, targets: Targets, rules: Rules) -> Ground:
     """Do the work that trees on the same rows share."""
-    order = np.arange(X.shape[0])
-    if targets.labelled:
-        # NumPy sorts 16-bit integers by radix.
-        narrow = np.min_scalar_type(targets.width)
-        order = np.argsort(targets.labels.astype(narrow), kind="stable")
-    return Ground(lay_out(spread, X, encoding, ranked), encoding, targets, order.astype(np.int32))
+    # NumPy sorts 16-bit integers by radix.
+    labels = targets.labels.astype(np.min_scalar_type(targets.width))
+    order = np.argsort(labels, kind="stable").astype(np.int32)
+    return Ground(lay_out(spread, X, encoding, rules), encoding, targets, X.shape[0], order, [])
 
 
 def prepare_whole(spread: Any, block: Any, encoding: Encoding, plan: Plan) -> Ground:
     """Prepare all the rows."""
-    return prepare(spread, block.X, encoding, plan.targets, not plan.rules.random)
+    return prepare(spread, block.X, encoding, plan.targets, plan.rules)
 
 
-def grow_on_whole(seeds: list[Seed], ground: Ground, plan: Plan) -> list[Member]:
+def grow_on_whole(sowing: Sowing, ground: Ground, plan: Plan) -> Harvest:
     """Grow a tree for each seed, weighting the prepared rows by how often it draws them."""
-    grower = _Grower(ground, plan, plan.balanced)
-    return [grower.grow(seed, all_weights(plan.sampling, seed.number)) for seed in seeds]
+    seeds, sampling = np.array(sowing.seeds, np.uint64), plan.sampling
+    held_out = None if sowing.fold is None else plan.folds[sowing.fold]
+    exponents = np.zeros(len(seeds), np.int64)
+    plain = sampling.weight is None and plan.balanced is None and held_out is None
+    if plain and sampling.takes_all:
+        weights = np.empty((len(seeds), 0), np.float32)
+    elif plain and sampling.replace:
+        weights = count_draws(sampling, seeds)
+    else:
+        weights = np.empty((len(seeds), ground.n_rows), np.float32)
+        for tree, seed in enumerate(sowing.seeds):
+            weight = all_weights(sampling, seed)
+            exponents[tree] = _weigh(weight, held_out, plan.balanced, weights[tree])
+    try:
+        grower = ground.idle.pop()
+    except IndexError:
+        grower = _Grower(ground, plan)
+    harvest = grower.grow(ground, seeds, weights, exponents)
+    ground.idle.append(grower)
+    return harvest
 
 
 def grow_on_sample(
-    seeds: list[Seed], block: Any, encoding: Encoding, plan: Plan, gathered: bool
-) -> list[Member]:
+    sowing: Sowing, block: Any, encoding: Encoding, plan: Plan, gathered: bool
+) -> Harvest:
     """Grow one tree on its own few rows; `block` holds all rows or, if `gathered`, just those."""
-    (seed,) = seeds
-    rows, weight = drawn_weights(plan.sampling, seed.number)
+    rows, weight = drawn_weights(plan.sampling, *sowing.seeds)
     X = block.X if gathered else block.X[rows]
-    ground = prepare(_in_turn, X, encoding, some_rows(plan.targets, rows), not plan.rules.random)
+    ground = prepare(_in_turn, X, encoding, some_rows(plan.targets, rows), plan.rules)
     balanced = None if plan.balanced is None else plan.balanced[rows]
-    if seed.fold is not None:
-        held_out = np.flatnonzero(np.isin(rows, plan.folds[seed.fold]))
-        plan, seed = plan._replace(folds=(held_out,)), seed._replace(fold=0)
-    return [_Grower(ground, plan, balanced).grow(seed, weight)]
+    held_out = None if sowing.fold is None else np.isin(rows, plan.folds[sowing.fold])
+    weights = np.empty((1, len(rows)), np.float32)
+    exponents = np.array([_weigh(weight, held_out, balanced, weights[0])], np.int64)
+    return _Grower(ground, plan).grow(ground, np.array(sowing.seeds, np.uint64), weights, exponents)
 
 
 def _in_turn(function: Any, items: Any) -> list[Any]:
     return [function(item) for item in items]
 
 
-class _Grower:
-    """Grows one tree after another in the same scratch memory."""
+def _weigh(weight: Any, held_out: Any, balanced: Any, stored: NDArray[np.float32]) -> int:
+    """Store a tree's weights, divided by the power of two whose exponent is returned."""
+    if held_out is not None:
+        others = weight.copy()
+        others[held_out] = 0
+        weight = others if others.any() else weight
+    if balanced is not None:
+        weight = weight * balancing(balanced, weight)
+    exponent = 0
+    if weight.dtype.kind == "f":
+        exponent = math.frexp(weight.max())[1]
+        weight = np.maximum(np.ldexp(weight, -exponent), LIGHTEST * (weight > 0))
+    stored[:] = weight
+    return exponent
 
-    def __init__(self, ground: Ground, plan: Plan, balanced: Any) -> None:
-        self.ground, self.plan, self.balanced = ground, plan, balanced
-        self.features = ground.layout.features
+
+class _Grower:
+    """One thread's scratch memory."""
+
+    def __init__(self, ground: Ground, plan: Plan) -> None:
+        self.rules, self.features = plan.rules, ground.layout.features
         if isinstance(self.features, Sparse):
             self.features = with_scratch(self.features, ground.targets.width)
-        self.weights = np.empty(len(ground.order), np.float32)
+        self.n_positions = int(ground.encoding.first_level[-1] + 1) // 2 * 2
         self.work = allocate(
-            len(ground.order), self.features.n_features, ground.targets, plan.rules
+            ground.n_rows, self.features.n_features, self.n_positions, ground.targets, plan.rules
         )
-        self.packer = Packer(ground.targets, plan.leaves, self.work)
+        self.room, self.most_words = make_room(
+            ground.n_rows, self.features.n_features, ground.targets, plan.rules, plan.leaves
+        )
+        self.words = np.empty(0, np.int32)
 
-    def grow(self, seed: Seed, weight: Any) -> Member:
-        ground, features, work = self.ground, self.features, self.work
-        if seed.fold is not None:
-            others = np.ones(len(ground.order)) if weight is None else weight.copy()
-            others[self.plan.folds[seed.fold]] = 0
-            weight = others if others.any() else weight
-        rules, weight_exponent = self._weigh(weight)
-        plant(ground.order, self.weights, ground.targets, np.uint64(seed.number), work)
-        positions = _NO_POSITIONS
-        if isinstance(features, Sparse):
-            while not grow_sparse(features, ground.targets, rules, work):
-                pass
+    def grow(self, ground: Ground, seeds: Any, weights: Any, exponents: Any) -> Harvest:
+        """Grow a tree for each seed and row of weights; rows of no length stand for ones."""
+        features, n_features = self.features, self.features.n_features
+        positions = np.zeros((len(seeds), self.n_positions), np.uint16)
+        if isinstance(features, Dense) and features.has_levels:
+            for own, seed, weight in zip(positions, seeds.tolist(), weights, strict=True):
+                weight = weight if len(weight) else np.ones(ground.n_rows, np.float32)
+                random = generator(seed + 1)
+                order_levels(features, ground.targets, weight, ground.encoding, random, own)
+        if len(self.words) < (needed := len(seeds) * (self.most_words + self.n_positions // 2)):
+            self.words = np.empty(needed, np.int32)
+        starts, importances = np.zeros(len(seeds) + 1, np.int64), np.zeros(n_features)
+        crop = Crop(
+            len(seeds), ground.n_rows, n_features, self.n_positions, ground.order, seeds,
+            weights.ravel(), exponents, positions.ravel(), self.words, starts, importances,
+        )  # fmt: skip
+        rules = self.rules._replace(even=not weights.size)
+        grow: Any = grow_sparse if isinstance(features, Sparse) else grow_dense
+        self.work.progress[TREE] = 0
+        while not grow(
+            features, ground.layout.source, ground.targets, rules, crop, self.work, self.room
+        ):
+            pass
+        used = importances.nonzero()[0]
+        return Harvest(self._hand_over(starts.tolist()), used.astype(np.int32), importances[used])
+
+    def _hand_over(self, starts: Sequence[int]) -> list[Words]:
+        if starts[-1] >= 2**31:
+            raise ValueError("a tree outgrew 8 GB; raise min_samples_leaf or set max_samples")
+        if starts[-1] <= COPIED_WORDS:
+            words = self.words[: starts[-1]].copy()
         else:
-            if features.has_levels:
-                random = generator(seed.number + 1)
-                positions = order_levels(
-                    features, ground.targets, self.weights, ground.encoding, random
-                )
-                features = features._replace(positions=positions)
-            while not grow_dense(features, ground.targets, rules, work):
-                pass
-        if ground.layout.ranked:
-            place_thresholds(*ground.layout.ranked, work.drafts[: work.progress[MADE] * DRAFT])
-        words = self.packer.pack(positions, weight_exponent)
-        used = work.importances.nonzero()[0]
-        falls = work.importances[used]
-        return Member(words, used.astype(np.int32), falls / math.fsum(falls.tolist()))
-
-    def _weigh(self, weight: Any) -> tuple[Rules, int]:
-        """Store the rows' weights, scaled by a power of two, and give the rules in those units."""
-        rules, stored, exponent = self.plan.rules, self.weights, 0
-        if self.balanced is not None:
-            weight = weight * balancing(self.balanced, weight)
-        if weight is not None and weight.dtype.kind == "f":
-            exponent = math.frexp(weight.max())[1]
-            weight = np.maximum(np.ldexp(weight, -exponent), LIGHTEST * (weight > 0))
-            rules = rules._replace(unit_weight=2.0 ** min(-exponent, 1000))
-        stored[:] = 1 if weight is None else weight
-        if rules.min_weight or rules.min_decrease:
-            total = float(np.cumsum(stored, dtype=np.float64)[-1])
-            rules = rules._replace(
-                min_weight=rules.min_weight * total, min_decrease=rules.min_decrease * total
-            )
-        if rules.counting and weight is None:
-            rules = rules._replace(counting=False, min_weight=max(rules.min_weight, rules.min_leaf))
-        return rules, exponent
+            words, self.words = self.words, np.empty(0, np.int32)
+            words.resize(starts[-1], refcheck=False)
+        return [words[start:end] for start, end in pairwise(starts)]

@@ -2,25 +2,24 @@
 
 import numpy as np
 
-from windfirm.forest.lanes import (
+from windfirm.forest.state import TARGET, WEIGHT, Node, Rules, Targets, Work
+from windfirm.jit import inline
+from windfirm.simd.loops import steps
+from windfirm.simd.single import (
     LANES,
+    STRETCH,
     below,
     bits,
     greater,
     largest,
     load,
-    number_of,
+    lowest_bit,
     splat,
     store,
+    sum_between,
     total_of,
     where,
 )
-from windfirm.forest.loops import steps
-from windfirm.forest.state import TARGET, WEIGHT, Node, Rules, Targets, Work
-from windfirm.jit import inline
-
-# Float32 lanes add up this many rows before a float64 takes over.
-STRETCH = 1 << 12
 
 
 @inline
@@ -28,20 +27,24 @@ def describe(targets: Targets, rules: Rules, work: Work, start: int, end: int) -
     """Fill in the channels of the node that holds `work.rows[start:end]`."""
     size = end - start
     if targets.labelled:
-        n_sums, weight, spread = _class_channels(work, start, size)
+        n_sums, weight, spread = _class_channels(rules, work, start, size)
         n_channels = n_sums
     else:
         n_sums, n_channels = targets.width, targets.width + 1
         weight = spread = 0.0
         for c in steps(0, n_sums, 1):
-            weight, reach = _output_channel(rules, work, c, start, size)
+            if size <= LANES and not rules.logarithmic:
+                weight, reach = _output_channel(work, c, start, size, LANES, 1)
+            else:
+                attempts = 2 if size > 256 or rules.logarithmic else 1
+                weight, reach = _output_channel(work, c, start, size, size, attempts)
             spread = max(spread, reach)
         _span(work, n_sums, 0, size, WEIGHT * work.stride + start, weight)
-    if rules.counting:
+    if rules.min_leaf > 1 and not rules.even:
         place = work.n_carried * work.stride
         for j in steps(0, size, LANES):
             store(work.amounts, place + j, splat(1))
-        _span(work, n_channels, 0, size, place, size)
+        _span(work, n_channels, 0, size, place, float(size))
         n_channels += 1
     return Node(start, end, n_sums, n_channels, weight, spread)
 
@@ -53,48 +56,44 @@ def _span(work: Work, channel: int, first: int, last: int, place: int, total: fl
 
 
 @inline
-def _class_channels(work: Work, start: int, size: int) -> tuple[int, float, float]:
+def _class_channels(rules: Rules, work: Work, start: int, size: int) -> tuple[int, float, float]:
     """Give each class its own stretch of rows, which are grouped by class."""
     weights, labels = WEIGHT * work.stride + start, TARGET * work.stride + start
-    if work.amounts[labels] == work.amounts[labels + size - 1]:
-        return 1, 0.0, 0.0
-    n_classes, j, weight = 0, 0, 0.0
-    while j < size:
-        first, label, total, ended = j, splat(work.amounts[labels + j]), 0.0, False
-        while not ended:
-            sums, stop = splat(0), j + STRETCH
-            while j < stop:
-                same = below(size - j) & (load(work.amounts, labels + j) == label)
-                sums = where(same, sums + load(work.amounts, weights + j), sums)
-                ended = bits(~same) != 0
-                if ended:
-                    j += number_of(same)
-                    break
-                j += LANES
-            total += np.float64(total_of(sums))
-        _span(work, n_classes, first, j, weights, total)
-        n_classes, weight = n_classes + 1, weight + total
+    n_classes, first, weight = 0, 0, 0.0
+    for j in steps(0, size, LANES):
+        differ = load(work.amounts, labels + j) != load(work.amounts, labels + j + 1)
+        ends = bits(below(size - j) & (differ | ~below(size - j - 1)))
+        while ends:
+            last, ends = j + lowest_bit(ends) + 1, ends & ends - 1
+            total = float(last - first)
+            if not rules.even:
+                total = sum_between(work.amounts, weights + first, weights + last)
+            _span(work, n_classes, first, last, weights, total)
+            n_classes, first, weight = n_classes + 1, last, weight + total
     for c in steps(0, n_classes, 1):
         work.centre[c] = work.mean[c] = work.total[c] * (1 / weight)
     return n_classes, weight, 1.0
 
 
 @inline
-def _output_channel(rules: Rules, work: Work, c: int, start: int, size: int) -> tuple[float, float]:
+def _output_channel(
+    work: Work, c: int, start: int, size: int, bound: int, attempts: int
+) -> tuple[float, float]:
     """Centre an output, so that float32 sums keep their digits; return the weight and its reach.
 
-    The first row's value is a good enough centre for a small node. A large one goes on to the mean.
+    The first row's value is a good enough centre for a small node. A second attempt takes the mean.
+    `bound` is at least `size`, and a constant one removes the loops.
     """
     weights, values = WEIGHT * work.stride + start, (TARGET + c) * work.stride + start
     place = (work.n_carried + 1 + c) * work.stride
     work.mean[c] = work.amounts[values]
     weight = total = reach = 0.0
-    for attempt in steps(0, 2 if size > 256 or rules.logarithmic else 1, 1):
+    for attempt in steps(0, attempts, 1):
         pivot, farthest = work.mean[c], splat(0)
         weight = total = 0.0
-        for stretch in steps(0, size, STRETCH):
+        for stretch in steps(0, bound, STRETCH):
             weight_sums = sums = splat(0)
-            for j in steps(stretch, min(stretch + STRETCH, size), LANES):
+            for j in steps(stretch, min(stretch + STRETCH, bound), LANES):
                 inside = below(size - j)
                 share = where(inside, load(work.amounts, weights + j), splat(0))
                 centred = where(inside, load(work.amounts, values + j) - splat(pivot), splat(0))

@@ -6,10 +6,11 @@ falls in impurity, with the node's weight and the range of its targets both scal
 
 from typing import Any
 
-from windfirm.forest.lanes import exponent, greater, load, power_below, splat, where
-from windfirm.forest.loops import steps
-from windfirm.forest.state import Node, Rules, Work
-from windfirm.jit import inline
+from windfirm.forest.state import TOTAL, Node, Rules, Work
+from windfirm.jit import inline, routine
+from windfirm.simd.loops import never_inline, steps
+from windfirm.simd.memory import shifted
+from windfirm.simd.single import exponent, greater, load, power_below, splat, where
 
 # Below this share of a node's total, a float32 difference is rounding error.
 RESOLUTION = 1e-6
@@ -30,21 +31,13 @@ def gains(rules: Rules, work: Work, node: Node, at: int, stride: int, labelled: 
         weight = load(work.left, at + node.n_sums * stride)
     left = greater(splat(1e-30), weight * splat(1 / node.weight))
     right = greater(splat(RESOLUTION), splat(1) - left)
-    spread = max(node.spread, NARROWEST)
-    unit, scale = splat(1 / (node.weight * spread)), splat(1 / spread)
+    unit = splat(1 / (node.weight * max(node.spread, NARROWEST)))
 
     gain = splat(0)
     if rules.logarithmic:
-        for c in steps(0, node.n_sums, 1):
-            if work.mean[c] > 0:
-                excess = (load(work.left, at + c * stride) - weight * splat(work.centre[c])) * unit
-                mean = splat(work.mean[c]) * scale
-                on_left, on_right = left * mean, right * mean
-                gain = gain + _deviance(on_left, excess) + _deviance(on_right, splat(0) - excess)
-                if rules.positive:
-                    floor = mean * splat(2 * RESOLUTION)
-                    allowed = (floor < on_left + excess) & (floor < on_right - excess)
-                    gain = where(allowed, gain, splat(-1e30))
+        sums = shifted(work.left, at)
+        sides = weight, left, right
+        gain = _deviances(sums, stride, work.centre, work.mean, node, sides, rules.positive)
     else:
         for c in steps(0, node.n_sums, 1):
             excess = (load(work.left, at + c * stride) - weight * splat(work.centre[c])) * unit
@@ -52,10 +45,10 @@ def gains(rules: Rules, work: Work, node: Node, at: int, stride: int, labelled: 
         gain = gain / (left * right)
 
     if rules.min_weight > 0:
-        gain = _at_least(gain, weight, node.weight, rules.min_weight)
-    if rules.counting:
-        count = load(work.left, at + (node.n_channels - 1) * stride)
-        gain = _at_least(gain, count, node.end - node.start, rules.min_leaf)
+        gain = _at_least(gain, weight, node.weight, rules.min_weight * work.scales[TOTAL])
+    if rules.min_leaf > 1:
+        count = weight if rules.even else load(work.left, at + (node.n_channels - 1) * stride)
+        gain = _at_least(gain, count, float(node.end - node.start), float(rules.min_leaf))
     return gain
 
 
@@ -69,6 +62,27 @@ def decrease(rules: Rules, node: Node, gain: float) -> float:
 @inline
 def _at_least(gain: Any, left: Any, total: float, least: float) -> Any:
     return where((splat(least) <= left) & (left <= splat(total - least)), gain, splat(-1))
+
+
+@routine
+def _deviances(
+    sums: Any, stride: int, centres: Any, means: Any, node: Node, sides: Any, positive: bool
+) -> Any:
+    """Sum over the channels. `sides` has the weight on the left, and both sides' shares."""
+    never_inline()
+    (weight, left, right), spread, gain = sides, max(node.spread, NARROWEST), splat(0)
+    unit, scale = splat(1 / (node.weight * spread)), splat(1 / spread)
+    for c in steps(0, node.n_sums, 1):
+        if means[c] > 0:
+            excess = (load(sums, c * stride) - weight * splat(centres[c])) * unit
+            mean = splat(means[c]) * scale
+            on_left, on_right = left * mean, right * mean
+            gain = gain + _deviance(on_left, excess) + _deviance(on_right, splat(0) - excess)
+            if positive:
+                floor = mean * splat(2 * RESOLUTION)
+                allowed = (floor < on_left + excess) & (floor < on_right - excess)
+                gain = where(allowed, gain, splat(-1e30))
+    return gain
 
 
 @inline

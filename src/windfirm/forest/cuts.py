@@ -2,16 +2,32 @@
 
 Extra trees take one random cut. Random forests work on ranks: a small node tries every value,
 and a large one lays a grid over its own range of ranks, so that the grid grows finer with depth.
-After the last cut comes one that only missing values exceed.
+A vector holds as many cuts of a feature as a vector of the tile holds rows. Where values are
+missing, there is a last cut that only they exceed.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.forest.lanes import (
+from windfirm.forest.state import Node, Work
+from windfirm.forest.tiles import Batch, in_tile
+from windfirm.jit import inline
+from windfirm.simd.chance import random_bits
+from windfirm.simd.items import (
+    load_repeated,
+    load_stretched,
+    n_items,
+    repeat_first,
+    running_sum,
+    sum_items,
+)
+from windfirm.simd.loops import steps
+from windfirm.simd.memory import shifted
+from windfirm.simd.single import (
     LANES,
     greater,
+    lane_numbers,
     largest,
     load,
     power_below,
@@ -19,22 +35,19 @@ from windfirm.forest.lanes import (
     store,
     uniform,
     where,
+    whole,
 )
-from windfirm.forest.loops import steps
-from windfirm.forest.pointers import random_bits
-from windfirm.forest.state import Node, Work
-from windfirm.forest.tiles import Batch, in_tile
-from windfirm.jit import inline
 
 RANDOM, EVERY, GRID = range(3)
 
 
 class Cuts(NamedTuple):
-    """How cuts are chosen, how many a lane has, and the slots kept for them."""
+    """How cuts are chosen, the vectors that they fill in a group, and the slots kept for those."""
 
     kind: int
     count: int  # type: ignore[assignment]
     slots: int
+    compared: bool  # each row is compared with all cuts, which beats a histogram if they are few
 
 
 @inline
@@ -47,30 +60,33 @@ def grid_step(work: Work, k: int, buckets: int) -> Any:
 @inline
 def propose(work: Work, batch: Batch, kind: int, size: int, buckets: int, missing: bool) -> Cuts:
     """Write each lane's cuts to `work.cuts`."""
-    count = 1 if kind == RANDOM else size
+    pitch, count = batch.pitch, 1 if kind == RANDOM else size
     if kind == GRID:
         count = 1
         for k in steps(0, batch.width, LANES):
             span = (load(work.high, k) - load(work.low, k)) / grid_step(work, k, buckets)
             count = max(count, int(largest(greater(splat(0), span))) + 1)
-    slots = count + int(missing)
-    if kind == EVERY:
+    count = (count * pitch + LANES - 1) >> 4
+    slots = count + int(missing and kind != GRID)
+    compared = kind == EVERY or (kind == GRID and slots <= (8 if size <= 64 else 4))
+    if compared:
         slots = (slots + 3) & -4
     for k in steps(0, batch.width, LANES):
         low, high, at = load(work.low, k), load(work.high, k), k * slots
         if kind == RANDOM:
-            cut = low + uniform(random_bits(work.random)) * (high - low)
+            cut = low + repeat_first(uniform(random_bits(work.random)), pitch) * (high - low)
             store(work.cuts, at, where(cut < high, cut, low))
         elif kind == EVERY:
             for j in steps(0, count, 1):
                 store(work.cuts, at + j * LANES, load(work.tile, k * batch.height + j * LANES))
         else:
-            step = grid_step(work, k, buckets)
+            step, number = grid_step(work, k, buckets), running_sum(splat(1), pitch)
             for j in steps(0, count, 1):
-                store(work.cuts, at + j * LANES, low + (splat(j + 1) * step - splat(1)))
+                store(work.cuts, at + j * LANES, low + (number * step - splat(1)))
+                number = number + splat(n_items(pitch))
         for j in steps(count, slots, 1):
             store(work.cuts, at + j * LANES, splat(np.inf))
-    return Cuts(kind, count, slots)
+    return Cuts(kind, count, slots, compared)
 
 
 @inline
@@ -88,10 +104,21 @@ def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, si
             source = in_tile(batch, node, k, offset)
             for slot in steps(0, stride, LANES):
                 cut, total, other = load(work.cuts, k * cuts.slots + slot), splat(0), splat(0)
-                for j in steps(first, last, 1):
-                    left = load(work.tile, source + j * batch.pitch) <= cut
-                    total = where(left, total + splat(work.amounts[place + j]), total)
-                    other = where(left, other + splat(work.amounts[other_place + j]), other)
+                if batch.pitch < LANES:
+                    rows, places = (first, last), (place, other_place)
+                    total, other = _sum_narrow(work, source, batch.pitch, rows, places, cut)
+                else:
+                    # Even and odd rows have sums of their own, so that none waits for the last.
+                    spare = other_spare = splat(0)
+                    for j in steps(first, last, 1):
+                        left = load(work.tile, source + j * LANES) <= cut
+                        one, two = work.amounts[place + j], work.amounts[other_place + j]
+                        total, spare = where(left, spare + splat(one), spare), total
+                        other, other_spare = (
+                            where(left, other_spare + splat(two), other_spare),
+                            other,
+                        )
+                    total, other = total + spare, other + other_spare
                 at = k * node.n_channels * cuts.slots + c * stride + slot
                 if offset:
                     total = total + load(work.left, at)
@@ -102,27 +129,50 @@ def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, si
 
 
 @inline
-def sum_every(work: Work, node: Node, batch: Batch, cuts: Cuts) -> None:
-    """Sum a small node by comparing all pairs of rows, four cuts at a time."""
+def _sum_narrow(
+    work: Work, source: int, pitch: int, rows: tuple[int, int], places: tuple[int, int], cut: Any
+) -> tuple[Any, Any]:
+    total = other = splat(0)
+    start = rows[0] & -n_items(pitch)
+    lanes = lane_numbers() + whole(start * pitch)
+    for j in steps(start, rows[1], n_items(pitch)):
+        inside = (lanes < whole(rows[1] * pitch)) & ~(lanes < whole(rows[0] * pitch))
+        left, lanes = inside & (load(work.tile, source + j * pitch) <= cut), lanes + whole(LANES)
+        total = where(left, total + load_stretched(work.amounts, places[0] + j, pitch), total)
+        other = where(left, other + load_stretched(work.amounts, places[1] + j, pitch), other)
+    return sum_items(total, pitch), sum_items(other, pitch)
+
+
+@inline
+def sum_by_comparing(
+    work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, size: int
+) -> None:
+    """Do as `sum_random` for more cuts, four vectors of them at a time."""
     for c in steps(0, node.n_channels, 1):
-        first, last, place = work.first[c], work.last[c], work.place[c]
+        first, last = max(work.first[c] - offset, 0), min(work.last[c] - offset, size)
+        amounts = shifted(work.amounts, work.place[c] + offset)
         for k in steps(0, batch.width, LANES):
+            tile = shifted(work.tile, in_tile(batch, node, k, offset))
             for slot in steps(0, cuts.slots * LANES, 4 * LANES):
                 at = k * cuts.slots + slot
                 cut0, cut1 = load(work.cuts, at), load(work.cuts, at + LANES)
                 cut2, cut3 = load(work.cuts, at + 2 * LANES), load(work.cuts, at + 3 * LANES)
                 sum0 = sum1 = sum2 = sum3 = splat(0)
                 for j in steps(first, last, 1):
-                    values, amount = (
-                        load(work.tile, k * batch.height + j * LANES),
-                        splat(work.amounts[place + j]),
-                    )
+                    values = load_repeated(tile, j * batch.pitch, batch.pitch)
+                    amount = splat(amounts[j])
                     sum0 = where(values <= cut0, sum0 + amount, sum0)
                     sum1 = where(values <= cut1, sum1 + amount, sum1)
                     sum2 = where(values <= cut2, sum2 + amount, sum2)
                     sum3 = where(values <= cut3, sum3 + amount, sum3)
                 at = (k * node.n_channels + c * LANES) * cuts.slots + slot
-                store(work.left, at, sum0)
-                store(work.left, at + LANES, sum1)
-                store(work.left, at + 2 * LANES, sum2)
-                store(work.left, at + 3 * LANES, sum3)
+                keep_sums(work, at, sum0, offset)
+                keep_sums(work, at + LANES, sum1, offset)
+                keep_sums(work, at + 2 * LANES, sum2, offset)
+                keep_sums(work, at + 3 * LANES, sum3, offset)
+
+
+@inline
+def keep_sums(work: Work, at: int, sums: Any, offset: int) -> None:
+    """Write a chunk's sums, added to those of the node's earlier chunks."""
+    store(work.left, at, sums + load(work.left, at) if offset else sums)

@@ -11,14 +11,37 @@ from windfirm.forest.cuts import (
     RANDOM,
     Cuts,
     propose,
-    sum_every,
+    sum_by_comparing,
     sum_random,
 )
-from windfirm.forest.gathering import pick
 from windfirm.forest.histograms import sum_grid
-from windfirm.forest.lanes import (
+from windfirm.forest.parting import note_neighbours
+from windfirm.forest.reading import value_at, values_at
+from windfirm.forest.state import (
+    ABOVE,
+    BELOW,
+    BUCKET_BATCH,
+    CHUNK,
+    FEW_ROWS,
+    MISSING_LEFT,
+    MOST_BUCKETS,
+    NONE_MISSING,
+    WIDEST_BATCH,
+    Dense,
+    Node,
+    Rules,
+    Split,
+    Work,
+)
+from windfirm.forest.tiles import Batch, batch_of, fill, position
+from windfirm.jit import inline, routine
+from windfirm.simd.chance import random_bits, random_share
+from windfirm.simd.gathering import pick
+from windfirm.simd.items import load_firsts, places_in_item, repeat_first, repeat_last
+from windfirm.simd.loops import never_inline, steps
+from windfirm.simd.memory import as_word, shifted, wide
+from windfirm.simd.single import (
     LANES,
-    below,
     bits,
     first,
     lane_numbers,
@@ -29,28 +52,8 @@ from windfirm.forest.lanes import (
     store,
     uniform,
     where,
+    whole,
 )
-from windfirm.forest.loops import steps
-from windfirm.forest.parting import note_neighbours
-from windfirm.forest.pointers import as_word, random_bits, random_share, wide
-from windfirm.forest.state import (
-    ABOVE,
-    BELOW,
-    BUCKET_BATCH,
-    FEW_ROWS,
-    MISSING_LEFT,
-    MOST_BUCKETS,
-    NONE_MISSING,
-    TILE,
-    WIDEST_BATCH,
-    Dense,
-    Node,
-    Rules,
-    Split,
-    Work,
-)
-from windfirm.forest.tiles import Batch, batch_of, fill, position
-from windfirm.jit import inline
 
 
 @inline
@@ -65,52 +68,104 @@ def draw(work: Work, n_features: int, start: int, count: int) -> None:
 
 
 @inline
+def put_back(work: Work, n_features: int, count: int) -> None:
+    """Undo the draws of `count` features, so that no node's candidates depend on another's."""
+    cheap = n_features <= 2 * LANES * count
+    for i in steps(0, 0 if cheap else count, 1):
+        if work.features[i] >= count:
+            work.features[work.features[i]] = work.features[i]
+    for k in steps(0, n_features if cheap else count, LANES):
+        store(work.features, k, lane_numbers() + whole(k))
+
+
+@inline
 def search(data: Dense, rules: Rules, work: Work, node: Node, labelled: bool) -> Split:
     """Try `max_features` features and, if all of them are constant here, the next that is not."""
-    size = node.end - node.start
-    few = min(FEW_ROWS, 12 + rules.max_features)
-    kind = RANDOM if rules.random else EVERY if size <= few else GRID
-    widest = BUCKET_BATCH if kind == GRID else WIDEST_BATCH
-    buckets = min(MOST_BUCKETS, max(32, size // 2))
-    adjacent = rules.max_features == data.n_features
-
-    best = Split(-1.0, 0.0, 0, 0.0, 0, False)
-    tried, varied = 0, False
-    while tried < (rules.max_features if varied else data.n_features):
-        extra = tried >= rules.max_features
-        count = (
-            min(8, data.n_features - tried) if extra else min(widest, rules.max_features - tried)
-        )
-        if not adjacent:
-            draw(work, data.n_features, tried, count)
-        batch = batch_of(work, tried, adjacent, count, size)
-        chunk = min(batch.height, TILE // LANES)
-        tried += count
-
-        # The first sweep finds each feature's range and the second sums; one tile is filled once.
-        cuts = Cuts(kind, 0, 0)
-        for sweep in steps(0, 2, 1):
-            for offset in steps(0, size, chunk if sweep else batch.height):
-                rows = min(chunk if sweep else batch.height, size - offset)
-                if sweep == 0 or batch.height < size:
-                    fill(data, work, batch, node.start + offset, rows, sweep == 0, offset == 0)
-                if sweep == 0:
-                    continue
-                if kind == RANDOM:
-                    sum_random(work, node, batch, cuts, offset, rows)
-                elif kind == EVERY:
-                    sum_every(work, node, batch, cuts)
-                else:
-                    sum_grid(work, node, batch, cuts, buckets, offset, rows, labelled)
-            if sweep == 0:
-                some_vary, missing = _inspect(work, batch, extra)
-                if not some_vary:
-                    break
-                varied = True
-                cuts = propose(work, batch, kind, size, buckets, missing)
-        if cuts.count:
-            best = _judge(rules, work, node, batch, cuts, labelled, best)
+    best, tried, varied = Split(-1.0, 0.0, 0, 0.0, 0, False), 0, False
+    if rules.max_features <= LANES and node.end - node.start <= CHUNK:
+        # With constants for one group and one chunk, the compiler removes most of the loops.
+        tried = rules.max_features
+        batch = _draw_batch(data, rules, work, node, 0, tried)
+        batch = Batch(0, batch.adjacent, tried, LANES, node.end - node.start, batch.pitch)
+        best, varied = _try(data, rules, work, node, labelled, batch, best, True)
+    if not varied:
+        best, tried = _search_on(data, rules, work, node, labelled, tried)
+    if rules.max_features < data.n_features:
+        put_back(work, data.n_features, tried)
     return best
+
+
+@routine
+def _search_on(
+    data: Dense, rules: Rules, work: Work, node: Node, labelled: bool, tried: int
+) -> tuple[Split, int]:
+    """Search from candidate number `tried` on, in any number of batches and chunks."""
+    never_inline()
+    widest = BUCKET_BATCH if _kind(rules, node) == GRID else WIDEST_BATCH
+    best, varied = Split(-1.0, 0.0, 0, 0.0, 0, False), False
+    while tried < (rules.max_features if varied else data.n_features):
+        count = min(widest, rules.max_features - tried)
+        if count <= 0:
+            count = min(8, data.n_features - tried)
+        batch = _draw_batch(data, rules, work, node, tried, count)
+        best, some_vary = _try(data, rules, work, node, labelled, batch, best, False)
+        tried, varied = tried + count, varied or some_vary
+    return best, tried
+
+
+@inline
+def _kind(rules: Rules, node: Node) -> int:
+    few = FEW_ROWS if rules.max_features <= 4 else min(FEW_ROWS, 16 + rules.max_features)
+    return RANDOM if rules.random else EVERY if node.end - node.start <= few else GRID
+
+
+@inline
+def _draw_batch(data: Dense, rules: Rules, work: Work, node: Node, tried: int, count: int) -> Batch:
+    size, adjacent = node.end - node.start, rules.max_features == data.n_features
+    if not adjacent:
+        draw(work, data.n_features, tried, count)
+    # One cut a feature gains from narrow rows only if they are many.
+    return batch_of(work, tried, adjacent, count, size, size > FEW_ROWS or not rules.random)
+
+
+@inline
+def _try(
+    data: Dense,
+    rules: Rules,
+    work: Work,
+    node: Node,
+    labelled: bool,
+    batch: Batch,
+    best: Split,
+    short: bool,
+) -> tuple[Split, bool]:
+    """Return the best split so far, and whether a candidate varies. A `short` node is one chunk."""
+    size, kind = node.end - node.start, _kind(rules, node)
+    offset = 0
+    while True:
+        rows = min(batch.height, size - offset)
+        fill(data, work, batch, node.start + offset, rows, True, offset == 0)
+        offset += rows
+        if short or offset == size:
+            break
+    some_vary, missing = _inspect(work, batch, not short and batch.first >= rules.max_features)
+    if not some_vary:
+        return best, False
+    buckets = min(MOST_BUCKETS, max(32, size >> 1))
+    cuts, offset = propose(work, batch, kind, size, buckets, missing), 0
+    while True:
+        rows = size if short else min(batch.height, CHUNK, size - offset)
+        if batch.height < size:
+            fill(data, work, batch, node.start + offset, rows, False, False)
+        if kind == RANDOM:
+            sum_random(work, node, batch, cuts, offset, rows)
+        elif cuts.compared:
+            sum_by_comparing(work, node, batch, cuts, offset, rows)
+        else:
+            sum_grid(work, node, batch, cuts, buckets, offset, rows, labelled)
+        offset += rows
+        if short or offset == size:
+            return _judge(rules, work, node, batch, cuts, labelled, best), True
 
 
 @inline
@@ -127,7 +182,7 @@ def _inspect(work: Work, batch: Batch, only_first: bool) -> tuple[bool, bool]:
         varying |= bits(_varying(work, k))
         missing |= bits(splat(0) < load(work.gaps, k))
     if only_first and varying:
-        kept = below(first(_varying(work, 0)) + 1)
+        kept = places_in_item(batch.pitch) < whole(first(_varying(work, 0)) + 1)
         store(work.low, 0, where(kept, load(work.low, 0), splat(np.inf)))
         store(work.high, 0, where(kept, load(work.high, 0), splat(-np.inf)))
     return varying != 0, missing != 0
@@ -139,14 +194,17 @@ def _judge(
 ) -> Split:
     """Return the best of `best` and the batch's cuts, with missing values on either side."""
     stride, size, won = cuts.slots * LANES, node.end - node.start, -1
-    whole = batch.height == size
+    at_hand = batch.height == size
     for k in steps(0, batch.width, LANES):
         sums = k * node.n_channels * cuts.slots
         low, high, gappy = load(work.low, k), load(work.high, k), splat(0) < load(work.gaps, k)
-        jitter = splat(1) + uniform(random_bits(work.random)) * splat(JITTER)
+        luck = repeat_first(uniform(random_bits(work.random)), batch.pitch)
+        jitter = splat(1) + luck * splat(JITTER)
         for side in steps(0, 2 if bits(gappy) else 1, 1):
             if side == MISSING_LEFT:
-                _add_missing(work, node, cuts, sums)
+                _add_missing(
+                    shifted(work.left, sums), work.total, node.n_channels, cuts, batch.pitch
+                )
                 limit = where(gappy, high, splat(-np.inf))
             else:
                 limit = where(gappy, splat(np.inf), high)
@@ -161,29 +219,34 @@ def _judge(
             score = largest(scores)
             if score > best.score and score >= 0:
                 lane = first(scores == splat(score))
+                own = lane & batch.pitch - 1
                 best = Split(
                     np.float64(score),
                     np.float64(lane_of(top, lane)),
-                    wide(work.features[batch.first + k + lane]),
+                    wide(work.features[batch.first + k + own]),
                     np.float64(lane_of(threshold, lane)),
                     side if work.gaps[k + lane] else NONE_MISSING,
-                    whole,
+                    at_hand,
                 )
-                won = k * batch.height + lane
-    for j in steps(0, size if whole and won >= 0 else 0, LANES):
-        values = pick(work.tile, won + j * batch.pitch, batch.pitch, lane_numbers(), size - j)
+                won = k * batch.height + own
+    for j in steps(0, size if at_hand and won >= 0 else 0, LANES):
+        if size > LANES > batch.pitch:
+            values = load_firsts(work.tile, won + j * batch.pitch, batch.pitch)
+        else:
+            values = pick(work.tile, won + j * batch.pitch, batch.pitch, lane_numbers(), size - j)
         store(work.column, j, values)
     return best
 
 
-@inline
-def _add_missing(work: Work, node: Node, cuts: Cuts, sums: int) -> None:
-    present = cuts.count - 1 if cuts.kind == GRID else cuts.count
-    for c in steps(0, node.n_channels, 1):
-        base = sums + c * cuts.slots * LANES
-        missing = splat(work.total[c]) - load(work.left, base + present * LANES)
+@routine
+def _add_missing(left: Any, total: Any, n_channels: int, cuts: Cuts, pitch: int) -> None:
+    never_inline()
+    present = cuts.count - int(cuts.kind == GRID)
+    for c in steps(0, n_channels, 1):
+        base = c * cuts.slots * LANES
+        missing = splat(total[c]) - repeat_last(load(left, base + present * LANES), pitch)
         for at in steps(base, base + cuts.count * LANES, LANES):
-            store(work.left, at, load(work.left, at) + missing)
+            store(left, at, load(left, at) + missing)
 
 
 @inline
@@ -194,10 +257,9 @@ def fetch(
     first_level = data.first_level[split.feature]
     if not split.at_hand:
         for j in steps(start, end, LANES):
-            values = pick(data.values, split.feature, data.n_features, load(work.rows, j), LANES)
-            store(work.column, j - start, values)
+            store(work.column, j - start, values_at(data, load(work.rows, j), split.feature))
         for j in steps(0, end - start if first_level >= 0 else 0, 1):
-            work.column[j] = position(data, first_level, work.column[j])
+            work.column[j] = position(work, first_level, work.column[j])
     if not rules.random:
         note_neighbours(work, start, end, split, draft, first_level < 0)
 
@@ -211,8 +273,7 @@ def split_pair(data: Dense, rules: Rules, work: Work, start: int, draft: int) ->
     one, other = work.rows[start], work.rows[start + 1]
     for _ in steps(0, 16, 1):
         feature = random_bits(work.random) * data.n_features >> 32
-        a = data.values[one * data.n_features + feature]
-        b = data.values[other * data.n_features + feature]
+        a, b = value_at(data, one, feature), value_at(data, other, feature)
         if a == b:
             continue
         if a != a or b != b or data.first_level[feature] >= 0:

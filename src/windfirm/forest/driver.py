@@ -5,21 +5,27 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from windfirm.data import Block, Dataset
-from windfirm.forest.builder import Member, Plan, Seed, grow_on_sample, grow_on_whole, prepare_whole
+from windfirm.forest.builder import (
+    Harvest,
+    Plan,
+    Sowing,
+    grow_on_sample,
+    grow_on_whole,
+    prepare_whole,
+)
 from windfirm.forest.calibration import TREES_IN_FOLD, calibrate
 from windfirm.forest.encoding import Encoding, choose_encoding, survey
-from windfirm.forest.grove import Grove, add_members, empty_grove
+from windfirm.forest.grove import Grove, add_trees, empty_grove
 from windfirm.forest.sampling import drawn_weights
 from windfirm.forest.targets import Answers
 from windfirm.runtime import Ref
 
-# Small trees share a task and its scratch memory, up to about this many values at their roots.
-TASK_VALUES = 1 << 19
-MOST_IN_TASK = 32
-# Tiny trees spend their time in Python, where threads only get in each other's way.
-TINY_VALUES, TINY_TREES = 3000, 128
+# Small trees share a task, which then has between so many values at their roots.
+LEAST_VALUES, MOST_VALUES = 1 << 17, 1 << 21
+# A task takes at most this share of the trees that are left, so that the last ones end together.
+LARGEST_SHARE = 1 / 8
 # Bytes that a thread needs for each row of its tree, the finished tree included.
-SCRATCH = 96
+SCRATCH = 64
 
 
 def grow_groves(
@@ -34,25 +40,40 @@ def grow_groves(
     empty = empty_grove(_find_encoding(data, plan), answers, data.n_features)
     # For quantiles, the first seeds are used again on each fold, without its rows.
     again, seeds = seeds[:TREES_IN_FOLD], seeds[sum(len(grove.trees) for grove in groves) :]
-    finished: dict[int, Member] = {}
+    sowings = [Sowing(batch) for batch in _batches(data, plan, seeds)]
+    trials = [
+        Sowing(batch, fold)
+        for fold in range(len(plan.folds))
+        for batch in _batches(data, plan, again)
+    ]
+    finished: dict[int, Harvest] = {}
 
     def so_far(grove: Grove) -> tuple[Grove, ...]:
-        numbers = sorted(number for number in finished.copy() if number < len(seeds))
-        return add_members(
-            groves, grove, [finished[i] for i in numbers], [seeds[i] for i in numbers]
-        )
+        tasks = sorted(task for task in finished.copy() if task < len(sowings))
+        sown = [seed for task in tasks for seed in sowings[task].seeds]
+        return add_trees(groves, grove, [finished[task] for task in tasks], sown)
 
     data.executor.offer_partial(lambda: as_forest(so_far(empty)))
-    extra = [Seed(seed, fold) for fold in range(len(plan.folds)) for seed in again]
-    for number, member in _grow(data, empty.encoding, plan, [*map(Seed, seeds), *extra]):
-        finished[number] = member
-    if not extra:
+    for task, harvest in _grow(data, empty.encoding, plan, sowings + trials):
+        finished[task] = harvest
+    if not trials:
         return so_far(empty)
-    trees = tuple(finished.pop(len(seeds) + i).words for i in range(len(extra)))
-    trials = [
+    trees = tuple(tree for i in range(len(trials)) for tree in finished.pop(len(sowings) + i).trees)
+    by_fold = [
         empty._replace(trees=trees[i : i + len(again)]) for i in range(0, len(trees), len(again))
     ]
-    return so_far(empty._replace(calibration=calibrate(data, plan.folds, trials)))
+    return so_far(empty._replace(calibration=calibrate(data, plan.folds, by_fold)))
+
+
+def _batches(data: Dataset, plan: Plan, seeds: list[int]) -> Iterator[list[int]]:
+    values = data.n_rows * (plan.rules.max_features + 16)
+    start = 0
+    while start < len(seeds):
+        share = int(LARGEST_SHARE * (len(seeds) - start))
+        size = max(1, LEAST_VALUES // values, min(MOST_VALUES // values, share))
+        size = 1 if plan.sampling.is_small else size
+        yield seeds[start : start + size]
+        start += size
 
 
 def _find_encoding(data: Dataset, plan: Plan) -> Encoding:
@@ -82,39 +103,30 @@ def _is_held_whole(data: Dataset, plan: Plan) -> bool:
 
 
 def _grow(
-    data: Dataset, encoding: Encoding, plan: Plan, seeds: list[Seed]
-) -> Iterator[tuple[int, Member]]:
-    """Yield each seed's number and tree, as they finish."""
+    data: Dataset, encoding: Encoding, plan: Plan, sowings: list[Sowing]
+) -> Iterator[tuple[int, Harvest]]:
+    """Yield each sowing's number and trees, as they finish."""
     executor, shared = data.executor, data.executor.share(plan)
-    batch = 1
-    if not plan.sampling.is_small:
-        values = data.n_rows * (plan.rules.max_features + 16)
-        batch = max(1, min(TASK_VALUES // values, MOST_IN_TASK, len(seeds) // 8))
-        batch = TINY_TREES if values <= TINY_VALUES else batch
-    specs = [seeds[start : start + batch] for start in range(0, len(seeds), batch)]
     stream = functools.partial(executor.stream, label="trees")
-
     if not plan.sampling.is_small:
         ground = executor.keep_everywhere(prepare_whole, data.whole(), encoding, shared)
-        results = stream(grow_on_whole, specs, ground, shared)
+        yield from stream(grow_on_whole, sowings, ground, shared)
+        executor.release(ground)
     elif _is_held_whole(data, plan):
         whole = executor.keep_everywhere(_by_rows, data.whole()) if data.is_sparse else data.whole()
-        results = stream(grow_on_sample, specs, whole, encoding, shared, False)
+        yield from stream(grow_on_sample, sowings, whole, encoding, shared, False)
     else:
         supply = functools.partial(_gather, data, plan)
         room = executor.room() / _room_for(plan.sampling.size, data)
         window = executor.width * (2 if room > 4 else 1)
-        results = stream(
-            grow_on_sample, specs, encoding, shared, True, supply=supply, window=window
+        yield from stream(
+            grow_on_sample, sowings, encoding, shared, True, supply=supply, window=window
         )
-
-    for index, members in results:
-        yield from enumerate(members, index * batch)
 
 
 def _by_rows(_: Any, block: Block) -> Block:
     return block._replace(X=block.X.tocsr())
 
 
-def _gather(data: Dataset, plan: Plan, seeds: list[Seed]) -> Ref[Block]:
-    return data.take(drawn_weights(plan.sampling, seeds[0].number)[0])
+def _gather(data: Dataset, plan: Plan, sowing: Sowing) -> Ref[Block]:
+    return data.take(drawn_weights(plan.sampling, *sowing.seeds)[0])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from windfirm.forest.builder import Member
+from windfirm.forest.builder import Harvest
 from windfirm.forest.encoding import Encoding
 from windfirm.forest.targets import Answers
 from windfirm.forest.tree import Words
@@ -30,19 +30,19 @@ def empty_grove(encoding: Encoding, answers: Answers, n_features: int) -> Grove:
     return Grove(encoding, answers, columns, (), seeds, np.zeros(n_features), np.empty((0, 0)))
 
 
-def add_members(
-    groves: tuple[Grove, ...], empty: Grove, members: Sequence[Member], seeds: Sequence[int]
+def add_trees(
+    groves: tuple[Grove, ...], empty: Grove, harvests: Sequence[Harvest], seeds: Sequence[int]
 ) -> tuple[Grove, ...]:
     """Add trees grown for the `empty` grove, to the last grove if that reads data alike."""
-    if not members:
+    if not harvests:
         return groves
     grove = empty
     if groves and _equal(groves[-1][:3], empty[:3]):
         groves, grove = groves[:-1], groves[-1]
     importances = grove.importances.copy()
-    for member in members:
-        importances[member.features] += member.importances
-    trees = (*grove.trees, *(member.words for member in members))
+    for harvest in harvests:
+        importances[harvest.features] += harvest.importances
+    trees = (*grove.trees, *(tree for harvest in harvests for tree in harvest.trees))
     all_seeds = np.concatenate([grove.seeds, np.array(seeds, np.uint64)])
     return (*groves, empty._replace(trees=trees, seeds=all_seeds, importances=importances))
 

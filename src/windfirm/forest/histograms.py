@@ -1,31 +1,61 @@
-"""Sum a large node's channels left of each cut on a grid, through histograms."""
+"""Sum a large node's channels left of each cut on a grid, through histograms.
 
-from typing import Any
+A bucket is a whole vector. With few candidates it holds a copy for each row of the tile's
+vectors, so that tied rows need not queue for one counter.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.forest.cuts import Cuts, grid_step
-from windfirm.forest.lanes import (
+from windfirm.forest.cuts import Cuts, grid_step, keep_sums
+from windfirm.forest.state import BUCKET_ROWS, TARGET, Node, Work
+from windfirm.forest.tiles import Batch, in_tile
+from windfirm.jit import inline, routine
+from windfirm.simd.items import (
+    add_eights,
+    add_fours,
+    even_lanes,
+    load_stretched,
+    n_items,
+    odd_lanes,
+    repeat_last,
+    running_sum,
+)
+from windfirm.simd.loops import never_inline, steps
+from windfirm.simd.memory import shifted
+from windfirm.simd.single import (
     LANES,
     add_pair,
+    lane_numbers,
     load,
-    other_half,
-    other_quarter,
     splat,
     store,
-    store_slots,
-    unzip,
+    truncated,
     where,
+    whole,
 )
-from windfirm.forest.loops import steps
-from windfirm.forest.state import BUCKET_ROWS, Node, Work
-from windfirm.forest.tiles import Batch, in_tile
-from windfirm.jit import inline
-
-Four = tuple[int, int, int, int]
 
 
-@inline
+class Grid(NamedTuple):
+    """By lane: a range of values, and the buckets to a unit of it."""
+
+    low: Any
+    high: Any
+    inverse: Any
+    n_buckets: int
+
+
+class Rows(NamedTuple):
+    """A stretch of the tile."""
+
+    tile: Any
+    size: int
+    pitch: int
+    used: int
+
+
+@routine
 def sum_grid(
     work: Work,
     node: Node,
@@ -38,100 +68,128 @@ def sum_grid(
 ) -> None:
     """Add `size` of the node's rows, from `offset` on, to the sums of each cut.
 
-    Channels that span the whole node are counted in pairs, side by side in each bucket.
+    Outputs and their weight are counted in pairs, side by side in each bucket. Classes are counted
+    in one pass, each in the histogram after its label's; the first is then for the count.
     """
-    stride, n_paired = cuts.slots * LANES, 0 if labelled else node.n_channels & -2
-    # Pairs are counted apart from the sums. So are later tiles: a float32 stops counting at 2**24.
-    spare = batch.width * node.n_channels * cuts.slots
+    never_inline()
+    # One more bucket takes the missing values.
+    n_buckets, stride = cuts.count * n_items(batch.pitch), cuts.slots * LANES
+    span, labels = (n_buckets + 1) * LANES, TARGET * work.stride + node.start
+    n_paired = 0 if labelled else node.n_channels & -2
     for k in steps(0, batch.width, LANES):
         sums, used = k * node.n_channels * cuts.slots, batch.used - k
-        counts = spare if offset or n_paired else sums
-        for at in steps(counts, counts + node.n_channels * stride, LANES):
-            store(work.left, at, splat(0))
         low, high = load(work.low, k), load(work.high, k)
         inverse = splat(1) / grid_step(work, k, buckets)
-        for block in steps(0, size, BUCKET_ROWS):
-            rows, skipped = min(BUCKET_ROWS, size - block), offset + block
-            for j in steps(0, rows, 1):
-                values = load(
-                    work.tile, in_tile(batch, node, k, offset) + (block + j) * batch.pitch
-                )
-                bucket = where(values <= high, (values - low) * inverse, splat(cuts.slots - 1))
-                store_slots(work.buckets, j * LANES, bucket)
-            for c in steps(0, n_paired, 2):
-                places = work.place[c] + skipped, work.place[c + 1] + skipped
-                _count(work, 0, rows, places, counts + c * stride, used, True)
-            for c in steps(n_paired, node.n_channels, 1):
-                first, last = max(work.first[c] - skipped, 0), min(work.last[c] - skipped, rows)
-                places = work.place[c] + skipped, 0
-                _count(work, first, last, places, counts + c * stride, used, False)
+        grid = Grid(low, high, inverse, n_buckets)
+        rows = Rows(shifted(work.tile, in_tile(batch, node, k, offset)), size, batch.pitch, used)
+        for c in steps(0, n_paired, 2):
+            amounts = shifted(work.amounts, work.place[c] + offset)
+            others = shifted(work.amounts, work.place[c + 1] + offset)
+            _count_pairs(rows, grid, amounts, others, work.buckets, shifted(work.counts, c * span))
+        for c in steps(node.n_sums - 1 if labelled else n_paired, node.n_channels, 1):
+            by_label = span if labelled and c < node.n_sums else 0
+            amounts = shifted(work.amounts, work.place[c] + offset)
+            counts = shifted(work.counts, by_label if labelled else c * span)
+            own_labels = shifted(work.amounts, labels + offset)
+            _count_singly(rows, grid, amounts, own_labels, by_label, work.buckets, counts)
 
         for c in steps(0, n_paired, 2):
-            total = other = splat(0)
-            for at in steps(0, stride, LANES):
-                source, target = counts + c * stride + 2 * at, sums + c * stride + at
-                one, two = unzip(load(work.left, source), load(work.left, source + LANES))
-                total, other = (
-                    total + _without_copies(one, used),
-                    other + _without_copies(two, used),
-                )
-                _keep(work, target, total, offset)
-                _keep(work, target + stride, other, offset)
+            _run_up(work, c * span, sums + c * stride, stride, batch.pitch, offset, True)
         for c in steps(n_paired, node.n_channels, 1):
-            total = splat(0)
-            for at in steps(c * stride, (c + 1) * stride, LANES):
-                total = total + _without_copies(load(work.left, counts + at), used)
-                _keep(work, sums + at, total, offset)
+            own = c
+            if labelled:
+                own = 1 + int(work.amounts[labels + work.first[c]]) if c < node.n_sums else 0
+            _run_up(work, own * span, sums + c * stride, stride, batch.pitch, offset, False)
 
 
-@inline
-def _keep(work: Work, at: int, total: Any, offset: int) -> None:
-    store(work.left, at, total + load(work.left, at) if offset else total)
-
-
-@inline
-def _count(
-    work: Work, first: int, last: int, places: tuple[int, int], start: int, used: int, paired: bool
+@routine
+def _count_pairs(
+    rows: Rows, grid: Grid, amounts: Any, others: Any, buckets: Any, counts: Any
 ) -> None:
-    """Add rows to their buckets. Spare lanes hold copies, so that tied rows need not queue."""
-    size = 2 if paired else 1
-    if used <= 4:
-        for j in steps(first, last, 1):
-            amounts = work.amounts[places[0] + j], work.amounts[places[1] + j]
-            _add(work, start + 4 * size * (j & 3), _four(work, j * LANES), amounts, paired)
-        return
-    for j in steps(first, last, 1):
-        amounts = work.amounts[places[0] + j], work.amounts[places[1] + j]
-        copy = start + (8 * size * (j & 1) if used <= 8 else 0)
-        one, two = _four(work, j * LANES), _four(work, j * LANES + 4)
-        _add(work, copy, one, amounts, paired)
-        _add(work, copy, two, amounts, paired)
-        if used > 8:
-            one, two = _four(work, j * LANES + 8), _four(work, j * LANES + 12)
-            _add(work, copy, one, amounts, paired)
-            if used > 12:
-                _add(work, copy, two, amounts, paired)
+    never_inline()
+    for top in steps(0, rows.size, BUCKET_ROWS):
+        size = min(BUCKET_ROWS, rows.size - top)
+        for at in steps(0, size * rows.pitch, LANES):
+            store(buckets, at, _places(load(rows.tile, top * rows.pitch + at), grid))
+        for j in steps(0, size, 1):
+            _add_row(rows, buckets, j, counts, amounts[top + j], others[top + j], True)
 
 
-@inline
-def _four(work: Work, at: int) -> Four:
-    """Read four buckets ahead of the stores, since a load may wait for a store's address."""
-    return work.buckets[at], work.buckets[at + 1], work.buckets[at + 2], work.buckets[at + 3]
-
-
-@inline
-def _add(
-    work: Work, start: int, buckets: Four, amounts: tuple[np.float32, np.float32], paired: bool
+@routine
+def _count_singly(
+    rows: Rows, grid: Grid, amounts: Any, labels: Any, by_label: int, buckets: Any, counts: Any
 ) -> None:
-    for k in range(4):
+    never_inline()
+    for top in steps(0, rows.size, BUCKET_ROWS):
+        size = min(BUCKET_ROWS, rows.size - top)
+        for j in steps(0, size, n_items(rows.pitch)):
+            own = truncated(load_stretched(labels, top + j, rows.pitch)) * whole(by_label)
+            places = _places(load(rows.tile, (top + j) * rows.pitch), grid)
+            store(buckets, j * rows.pitch, own + places)
+        for j in steps(0, size, 1):
+            _add_row(rows, buckets, j, counts, amounts[top + j], np.float32(0), False)
+
+
+@inline
+def _places(values: Any, grid: Grid) -> Any:
+    """Return where in a histogram each lane is counted."""
+    bucket = where(values <= grid.high, (values - grid.low) * grid.inverse, splat(grid.n_buckets))
+    return truncated(bucket) * whole(LANES) + lane_numbers()
+
+
+@inline
+def _add_row(
+    rows: Rows, buckets: Any, j: int, counts: Any, one: np.float32, other: np.float32, paired: bool
+) -> None:
+    for lane in range(0, LANES, 4):
+        # Four places are read ahead of the stores, since a load may wait for a store's address.
+        at = j * rows.pitch + lane
+        places = buckets[at], buckets[at + 1], buckets[at + 2], buckets[at + 3]
+        for k in range(4):
+            if paired:
+                add_pair(counts, 2 * places[k], one, other)
+            else:
+                counts[places[k]] += one
+            if lane + k + 1 == rows.used:
+                return
+
+
+@inline
+def _run_up(
+    work: Work, start: int, target: int, stride: int, pitch: int, offset: int, paired: bool
+) -> None:
+    """Empty a histogram into running sums, added to those of the node's earlier rows."""
+    size = 2 * LANES if paired else LANES
+    total = other_total = splat(0)
+    for at in steps(target, target + stride, LANES):
+        one, other = _take(work, start, paired)
+        if pitch <= 8:
+            one, other = _take_more(work, start + size, one, other, paired)
+        if pitch == 4:
+            more, others = _take(work, start + 2 * size, paired)
+            more, others = _take_more(work, start + 3 * size, more, others, paired)
+            one, other = add_fours(one, more), add_fours(other, others)
+        start += n_items(pitch) * size
+        total = repeat_last(total, pitch) + running_sum(one, pitch)
+        keep_sums(work, at, total, offset)
         if paired:
-            add_pair(work.left, start + 2 * buckets[k], amounts[0], amounts[1])
-        else:
-            work.left[start + buckets[k]] += amounts[0]
+            other_total = repeat_last(other_total, pitch) + running_sum(other, pitch)
+            keep_sums(work, at + stride, other_total, offset)
+    _take(work, start, paired)
 
 
 @inline
-def _without_copies(bucket: Any, used: int) -> Any:
-    if used <= 8:
-        bucket = bucket + other_half(bucket)
-    return bucket + other_quarter(bucket) if used <= 4 else bucket
+def _take(work: Work, at: int, paired: bool) -> tuple[Any, Any]:
+    front = load(work.counts, at)
+    store(work.counts, at, splat(0))
+    if not paired:
+        return front, front
+    back = load(work.counts, at + LANES)
+    store(work.counts, at + LANES, splat(0))
+    return even_lanes(front, back), odd_lanes(front, back)
+
+
+@inline
+def _take_more(work: Work, at: int, one: Any, other: Any, paired: bool) -> tuple[Any, Any]:
+    more, others = _take(work, at, paired)
+    return add_eights(one, more), add_eights(other, others)

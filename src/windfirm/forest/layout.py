@@ -5,36 +5,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
 from windfirm.forest.encoding import Encoding, encode, encode_sparse, is_plain
-from windfirm.forest.lanes import LANES
-from windfirm.forest.ranks import rank_columns, sort_key
-from windfirm.forest.state import Dense, Sparse
+from windfirm.forest.fields import pack_fields, unpacked_rows
+from windfirm.forest.ranks import NO_SOURCE, Source, rank_columns, sort_key
+from windfirm.forest.state import Dense, Rules, Sparse
 from windfirm.jit import OutVector, Vector, kernel
 from windfirm.runtime import Spread
+from windfirm.simd.single import LANES
 
 PIECE = 1 << 18
 MOST_ENTRIES = 2**30
-
-
-class Ranked(NamedTuple):
-    """What turns ranks back into thresholds: the features as given, and their encoding."""
-
-    X: NDArray[Any]
-    offset: NDArray[np.float64]
-    scale: NDArray[np.float64]
 
 
 class Layout(NamedTuple):
     """Features ready for growing trees. All trees share them."""
 
     features: Dense | Sparse
-    ranked: Ranked | None = None
+    source: Source = NO_SOURCE
+    given: Any = None  # keeps the source's address valid
 
 
-def lay_out(spread: Spread, X: Any, encoding: Encoding, ranked: bool) -> Layout:
-    """Encode `X` and, if `ranked`, rank its dense columns."""
+def lay_out(spread: Spread, X: Any, encoding: Encoding, rules: Rules) -> Layout:
+    """Encode `X` and, for a random forest, rank its dense columns."""
     n_rows, n_features = X.shape
     if scipy.sparse.issparse(X):
         cells = n_rows * n_features
@@ -42,37 +35,34 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, ranked: bool) -> Layout:
             return Layout(_sparse_entries(encode_sparse(X, encoding)))
         X = (encode_sparse(X, encoding) if is_plain(encoding) else X).toarray()
 
-    ready = X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned
-    matrix = X if ready and is_plain(encoding) and not ranked else np.empty(X.shape, np.float32)
-    step = max(1, PIECE // n_features)
-    pieces = [slice(start, start + step) for start in range(0, n_rows, step)]
-    has_missing = any(spread(functools.partial(_encode_piece, X, encoding, matrix), pieces))
-
     first_level = np.full(n_features, -1, np.int32)
     first_level[encoding.categorical] = encoding.first_level[:-1]
-    positions = np.empty(0, np.uint16)
-    has_levels = len(encoding.categorical) > 0
-    features = Dense(
-        matrix.reshape(-1), n_features, has_missing, has_levels, first_level, positions
-    )
-    if not ranked:
-        return Layout(features)
+    step = max(1, PIECE // n_features)
+    pieces = [slice(start, start + step) for start in range(0, n_rows, step)]
+    ready = X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned
+    matrix = X
+    if not (ready and is_plain(encoding) and rules.random):
+        matrix = np.empty(X.shape, np.float32)
+        spread(lambda rows: encode(X[rows], encoding, out=matrix[rows]), pieces)
+    if not rules.random:
+        # Sorting takes 12 bytes a value, so a thread takes a small share of the columns at a time.
+        numbers = np.flatnonzero(first_level < 0).astype(np.int32)
+        step = max(1, min(LANES, n_features // 16), PIECE // 4 // n_rows)
+        groups = [numbers[start : start + step] for start in range(0, len(numbers), step)]
+        spread(functools.partial(rank_columns, matrix=matrix), groups)
 
-    # Sorting takes 12 bytes a value, so a thread takes a small share of the columns at a time.
-    numbers = np.flatnonzero(first_level < 0)
-    step = max(1, min(LANES, n_features // 16), PIECE // 4 // n_rows)
-    groups = [numbers[start : start + step] for start in range(0, len(numbers), step)]
-    spread(functools.partial(rank_columns, matrix=matrix), groups)
+    # A search of all features reads whole rows as they lie.
+    drawn = rules.max_features < n_features
+    rows, n_numbers, spots = pack_fields(spread, matrix, pieces) if drawn else unpacked_rows(matrix)
+    shape, has_levels = (n_features, n_numbers, rows.shape[1]), len(encoding.categorical) > 0
+    features = Dense(rows.reshape(-1), *shape, has_levels, spots, first_level)
+    if rules.random:
+        return Layout(features)
     offset, scale = np.zeros(n_features), np.ones(n_features)
     offset[encoding.shifted], scale[encoding.shifted] = encoding.offset, encoding.scale
-    return Layout(features, Ranked(X, offset, scale))
-
-
-def _encode_piece(X: Any, encoding: Encoding, matrix: Any, rows: slice) -> bool:
-    """Encode some rows, and tell whether a value is missing."""
-    if matrix is not X:
-        encode(X[rows], encoding, out=matrix[rows])
-    return bool(np.isnan(matrix[rows].min()))
+    X = np.require(X, requirements="A")
+    source = Source(X.ctypes.data, X.strides[0], X.strides[1], X.dtype == np.float64, offset, scale)
+    return Layout(features, source, X)
 
 
 def _sparse_entries(X: scipy.sparse.csr_array) -> Sparse:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.forest.encoding import Encoding
+from windfirm.forest.reading import value_at
 from windfirm.forest.state import Dense, Targets
 from windfirm.jit import OutMatrix, OutVector, Vector, inline, kernel
 
@@ -18,9 +19,14 @@ WEIGHT, WEIGHT_SQUARED, SUM, SQUARES = range(4)
 
 
 def order_levels(
-    data: Dense, targets: Targets, weights: Any, encoding: Encoding, random: np.random.Generator
-) -> NDArray[np.uint16]:
-    """Return each code's position among its column's, for a tree with these row weights."""
+    data: Dense,
+    targets: Targets,
+    weights: Any,
+    encoding: Encoding,
+    random: np.random.Generator,
+    positions: NDArray[np.uint16],
+) -> None:
+    """Write each code's position among its column's, for a tree with these row weights."""
     first_level = encoding.first_level
     # Several classes or outputs become one number along a direction that differs between trees.
     direction = random.standard_normal(targets.width)
@@ -29,9 +35,7 @@ def order_levels(
     _sum_levels(data, targets, rows, weights, encoding.categorical, direction, moments)
     _draw_effects(first_level, moments, effects)
     column_start = np.repeat(first_level[:-1], np.diff(first_level))
-    positions = np.empty(len(effects), np.uint16)
     positions[np.lexsort((effects, column_start))] = np.arange(len(effects)) - column_start
-    return positions
 
 
 @kernel
@@ -52,7 +56,7 @@ def _sum_levels(
             for c in range(targets.width):
                 target += direction[c] * targets.values[row * np.int64(targets.width) + c]
         for column in columns:
-            code = data.values[row * np.int64(data.n_features) + column]
+            code = value_at(data, row, column)
             if code == code:
                 level = data.first_level[column] + int(code)
                 moments[level, WEIGHT] += weight

@@ -1,205 +1,222 @@
-"""Turn a grown draft into a stored tree, working out what each leaf predicts."""
+"""Finish a grown tree in place: work out what each leaf predicts, and add the other sections."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.forest.loops import steps
-from windfirm.forest.pointers import as_word, random_share, raw
-from windfirm.forest.state import (
-    BELOW,
-    CHILD,
-    DRAFT,
-    END,
-    MADE,
-    QUESTION,
-    START,
-    TARGET,
-    WEIGHT,
-    Targets,
-    Work,
+from windfirm.forest.state import MADE, TARGET, WEIGHT, Crop, Rules, Targets, Work
+from windfirm.forest.tree import (
+    EXPONENT,
+    HEADER,
+    IMPURE,
+    IMPURITY,
+    NODES,
+    POSITIONS,
+    QUESTIONS,
+    SAMPLE_STARTS,
+    SAMPLES,
+    SHIFT,
+    TABLE,
 )
-from windfirm.forest.tree import Tree, Words, join
-from windfirm.jit import OutVector, Vector, inline, kernel
+from windfirm.jit import OutVector, inline, routine
+from windfirm.simd.chance import random_share
+from windfirm.simd.loops import never_inline, steps
+from windfirm.simd.memory import as_word, choose, wide
+from windfirm.simd.single import sum_between
 
 WORD_BITS = 31
 # For quantiles, a leaf keeps at most this many of its targets.
 MOST_SAMPLES = 64
+LISTED_LEAVES = 256
+# Shares that are multiples of this add up exactly, however trees are grouped.
+GRAIN = 2.0**-40
 
 
 class Leaves(NamedTuple):
     """What leaves hold."""
 
     regression: bool
-    poisson: bool
     quantiles: bool
 
 
-class Grown(NamedTuple):
-    """The parts of `Work` that hold a finished draft."""
-
-    drafts: OutVector[np.int32]
-    weight: OutVector[np.float32]  # in the order of the leaves
-    targets: OutVector[np.float32]  # likewise: the class, or each output `stride` apart
-    stride: int
-    width: int
-    labelled: bool
-
-
 class Sections(NamedTuple):
-    """Room for the sections of a tree."""
+    """Room for the sections that follow a tree's nodes, as words."""
 
-    nodes: OutVector[np.int32]
-    table: OutVector[np.float32]
+    leaves: Leaves
+    shift: int
+    most_pairs: int  # with more, questions need a section of their own
+    table: OutVector[np.int32]
     impure: OutVector[np.int32]
-    impurity: OutVector[np.float32]
-    sums: OutVector[np.float64]
+    impurity: OutVector[np.int32]
+    sample_starts: OutVector[np.int32]
+    samples: OutVector[np.int32]
+    means: OutVector[np.float64]
+    listed: OutVector[np.int64]
 
 
-class Packer:
-    """Packs the trees that one `Work` grows."""
-
-    def __init__(self, targets: Targets, leaves: Leaves, work: Work) -> None:
-        self.leaves, self.work = leaves, work
-        carried = work.amounts[WEIGHT * work.stride :], work.amounts[TARGET * work.stride :]
-        self.grown = Grown(work.drafts, *carried, work.stride, targets.width, targets.labelled)
-        self.room = Sections(
-            np.empty(4 * work.stride, np.int32),
-            np.empty(work.stride * targets.width, np.float32),
-            np.empty(work.stride, np.int32),
-            np.empty(work.stride, np.float32),
-            np.empty(targets.width),
-        )
-
-    def pack(self, positions: Any, weight_exponent: int) -> Words:
-        """Return the words of the tree just grown."""
-        n_nodes, room = int(self.work.progress[MADE]), self.room
-        shift = (2 * len(self.work.importances) - 1).bit_length()
-        if shift + (n_nodes // 2 + 1).bit_length() > WORD_BITS:
-            shift = 0
-        table_size, n_impure = _pack(
-            self.grown, self.leaves.regression, self.leaves.poisson, n_nodes, shift, room
-        )
-        impure = room.impure[:n_impure]
-        questions = impure[:0] if shift else self.work.drafts[QUESTION::DRAFT][:n_nodes].copy()
-        samples = self._samples(impure) if self.leaves.quantiles else (impure[:0], room.table[:0])
-        sections = room.nodes[: 2 * n_nodes], questions, room.table[:table_size], positions
-        return join(
-            Tree(shift, weight_exponent, *sections, impure, room.impurity[:n_impure], *samples)
-        )
-
-    def _samples(self, impure: Words) -> tuple[Words, Any]:
-        drafts = self.work.drafts.reshape(-1, DRAFT)[impure]
-        starts = np.zeros(len(impure) + 1, np.int32)
-        np.cumsum(np.minimum(drafts[:, END] - drafts[:, START], MOST_SAMPLES), out=starts[1:])
-        samples = np.empty(int(starts[-1]) * self.grown.width, np.float32)
-        _sample(self.grown, impure, starts, self.work.random, samples)
-        return starts, samples
+def make_room(
+    n_rows: int, n_features: int, targets: Targets, rules: Rules, leaves: Leaves
+) -> tuple[Sections, int]:
+    """Return room for the sections of a tree on so many rows, and the most words that it takes."""
+    n_leaves = min(n_rows, rules.max_leaves or n_rows, 1 << min(rules.max_depth, 31))
+    n_mixed, width = min(n_leaves, n_rows // 2), targets.width
+    tabled = n_mixed if targets.labelled else n_leaves * (width > 1 or not leaves.regression)
+    n_impure = n_mixed * leaves.regression
+    n_samples = min(n_rows, MOST_SAMPLES * n_impure) * leaves.quantiles
+    sizes = tabled * width, n_impure, n_impure, n_impure + 1, n_samples * width
+    table, impure, impurity, starts, samples = (np.empty(size, np.int32) for size in sizes)
+    shift = (2 * n_features - 1).bit_length()
+    room = Sections(
+        leaves, shift, 2**WORD_BITS >> shift, table, impure, impurity, starts, samples,
+        np.empty(width), np.empty(LISTED_LEAVES + 1, np.int64),
+    )  # fmt: skip
+    return room, HEADER + 6 * n_leaves + sum(sizes)
 
 
-@kernel
-def _pack(
-    grown: Grown, regression: bool, poisson: bool, n_nodes: int, shift: int, room: Sections
-) -> tuple[int, int]:
-    return _pack_nodes(raw(grown), Leaves(regression, poisson, False), n_nodes, shift, raw(room))
+@routine
+def pack(targets: Targets, rules: Rules, crop: Crop, work: Work, room: Sections, tree: int) -> None:
+    """Give the tree its stored form, and add its share to the crop's importances."""
+    never_inline()
+    head, n_nodes, words = crop.starts[tree], work.progress[MADE], crop.words
+    shift = room.shift if n_nodes // 2 + 1 < room.most_pairs else 0
+    words[head + SHIFT], words[head + EXPONENT] = shift, crop.exponents[tree]
+    nodes, at = head + HEADER, head + HEADER + 2 * n_nodes
+    words[head + NODES], words[head + QUESTIONS] = HEADER, at - head
+    for node in steps(0, 0 if shift else n_nodes, 1):
+        pair = words[nodes + 2 * node + 1]
+        words[at], at = work.questions[pair] if pair >= 0 else 0, at + 1
 
-
-@inline
-def _pack_nodes(
-    grown: Grown, leaves: Leaves, n_nodes: int, shift: int, room: Sections
-) -> tuple[int, int]:
-    width = grown.width
+    work.random[0], room.sample_starts[0] = ~crop.seeds[tree], 0
     n_table = n_impure = 0
-    for node in range(n_nodes):
-        draft = node * DRAFT
-        child = grown.drafts[draft + CHILD]
-        if child:
-            question = grown.drafts[draft + QUESTION] if shift else 0
-            room.nodes[2 * node] = grown.drafts[draft + BELOW]
-            room.nodes[2 * node + 1] = child >> 1 << shift | question
-            continue
-        start, end = grown.drafts[draft + START], grown.drafts[draft + END]
-        if end - start == 1 and leaves.regression and width == 1:
-            room.nodes[2 * node] = as_word(grown.targets[start])
-            room.nodes[2 * node + 1] = as_word(-grown.weight[start])
-            continue
-        weight = 0.0
-        for j in steps(start, end, 1):
-            weight += np.float64(grown.weight[j])
-        room.nodes[2 * node + 1] = as_word(-weight)
-        if grown.labelled and int(grown.targets[start]) == int(grown.targets[end - 1]):
-            room.nodes[2 * node] = int(grown.targets[start])
-            continue
-        pure = _average(grown, start, end, weight, room.sums)
-        if leaves.regression and width == 1:
-            room.nodes[2 * node] = as_word(room.sums[0])
-        else:
-            for c in steps(0, width, 1):
-                room.table[n_table * width + c] = room.sums[c]
-            room.nodes[2 * node] = width + n_table
-            n_table += 1
-        if leaves.regression and not pure:
-            room.impure[n_impure] = node
-            loss = _loss(grown, start, end, room.sums, leaves.poisson)
-            room.impurity[n_impure] = loss / (weight * width)
-            n_impure += 1
-    return n_table * width, n_impure
+    for first in steps(0, n_nodes, LISTED_LEAVES):
+        # Leaves are listed first, because a branch on the kind of node cannot be predicted.
+        n_listed = 0
+        for node in steps(first, min(first + LISTED_LEAVES, n_nodes), 1):
+            word = wide(words[nodes + 2 * node + 1])
+            question = work.questions[max(word, 0)] if shift else 0
+            words[nodes + 2 * node + 1] = choose(word < 0, word, word << shift | question)
+            room.listed[n_listed], n_listed = node, n_listed + int(word < 0)
+        for i in steps(0, n_listed, 1):
+            n_table, n_impure = _finish_leaf(
+                targets, rules, work, room, words, nodes, room.listed[i], n_table, n_impure
+            )
+
+    at = _append(words, head, TABLE, at, room.table, n_table * targets.width)
+    words[head + POSITIONS] = at - head
+    for i in steps(0, crop.n_positions, 2):
+        high = (wide(work.positions[i + 1]) ^ 0x8000) - 0x8000
+        words[at], at = high << 16 | wide(work.positions[i]), at + 1
+    at = _append(words, head, IMPURE, at, room.impure, n_impure)
+    at = _append(words, head, IMPURITY, at, room.impurity, n_impure)
+    kept = int(room.leaves.quantiles)
+    at = _append(words, head, SAMPLE_STARTS, at, room.sample_starts, kept * (n_impure + 1))
+    n_samples = room.sample_starts[kept * n_impure] * targets.width
+    crop.starts[tree + 1] = _append(words, head, SAMPLES, at, room.samples, n_samples)
+
+    total = 0.0
+    for i in steps(0, crop.n_features, 1):
+        total += work.importances[i]
+    for i in steps(0, crop.n_features if total else 0, 1):
+        crop.importances[i] += np.ceil(work.importances[i] / total / GRAIN) * GRAIN
 
 
 @inline
-def _average(grown: Grown, start: int, end: int, weight: float, out: Any) -> bool:
-    """Write the leaf's mean targets or shares of classes, and tell whether its rows agree."""
-    if grown.labelled:
-        for c in steps(0, grown.width, 1):
+def _append(words: Any, head: int, field: int, at: int, section: Any, size: int) -> int:
+    words[head + field] = at - head
+    for i in steps(0, size, 1):
+        words[at + i] = section[i]
+    return at + size
+
+
+@inline
+def _finish_leaf(
+    targets: Targets,
+    rules: Rules,
+    work: Work,
+    room: Sections,
+    words: Any,
+    nodes: int,
+    node: int,
+    n_table: int,
+    n_impure: int,
+) -> tuple[int, int]:
+    """Write a leaf's answer and weight; return the rows of the table and the impure leaves."""
+    at, width = nodes + 2 * node, targets.width
+    start, end = wide(words[at]), ~wide(words[at + 1])
+    weights, values = WEIGHT * work.stride, TARGET * work.stride
+    scalar = room.leaves.regression and width == 1
+    if scalar and end - start == 1:
+        words[at] = as_word(work.amounts[values + start])
+        words[at + 1] = as_word(-work.amounts[weights + start])
+        return n_table, n_impure
+    weight = sum_between(work.amounts, weights + start, weights + end)
+    words[at + 1] = as_word(-weight)
+    if targets.labelled and work.amounts[values + start] == work.amounts[values + end - 1]:
+        words[at] = int(work.amounts[values + start])
+        return n_table, n_impure
+
+    weight, pure = _average(targets, work, start, end, room.means)
+    words[at] = as_word(room.means[0]) if scalar else width + n_table
+    for c in steps(0, 0 if scalar else width, 1):
+        room.table[n_table * width + c] = as_word(room.means[c])
+    if room.leaves.regression and not pure:
+        loss = _loss(work, width, start, end, room.means, rules.positive)
+        room.impure[n_impure], room.impurity[n_impure] = node, as_word(loss / (weight * width))
+        if room.leaves.quantiles:
+            _sample(work, room, width, start, end, weight, n_impure)
+        n_impure += 1
+    return n_table + int(not scalar), n_impure
+
+
+@inline
+def _average(targets: Targets, work: Work, start: int, end: int, out: Any) -> tuple[float, bool]:
+    """Write the leaf's mean targets or shares of classes; give its weight, and if rows agree."""
+    weights, values, weight = WEIGHT * work.stride, TARGET * work.stride, 0.0
+    for j in steps(start, end, 1):
+        weight += np.float64(work.amounts[weights + j])
+    if targets.labelled:
+        for c in steps(0, targets.width, 1):
             out[c] = 0
         for j in steps(start, end, 1):
-            out[int(grown.targets[j])] += grown.weight[j] / np.float64(weight)
-        return False
+            out[int(work.amounts[values + j])] += work.amounts[weights + j] / np.float64(weight)
+        return weight, False
     pure = True
-    for c in steps(0, grown.width, 1):
-        first, excess = np.float64(grown.targets[c * grown.stride + start]), 0.0
+    for c in steps(0, targets.width, 1):
+        first, excess = np.float64(work.amounts[values + c * work.stride + start]), 0.0
         for j in steps(start + 1, end, 1):
-            difference = grown.targets[c * grown.stride + j] - first
-            excess += grown.weight[j] * difference
+            difference = work.amounts[values + c * work.stride + j] - first
+            excess += work.amounts[weights + j] * difference
             pure &= difference == 0
         out[c] = first + excess / weight
-    return pure
+    return weight, pure
 
 
 @inline
-def _loss(grown: Grown, start: int, end: int, means: Any, poisson: bool) -> float:
+def _loss(work: Work, width: int, start: int, end: int, means: Any, poisson: bool) -> float:
     loss = 0.0
     for j in steps(start, end, 1):
-        for c in steps(0, grown.width, 1):
-            value = np.float64(grown.targets[c * grown.stride + j])
+        weight = work.amounts[WEIGHT * work.stride + j]
+        for c in steps(0, width, 1):
+            value = np.float64(work.amounts[(TARGET + c) * work.stride + j])
             if not poisson:
-                loss += grown.weight[j] * (value - means[c]) ** 2
+                loss += weight * (value - means[c]) ** 2
             elif value > 0:
-                loss += grown.weight[j] * value * np.log(value / means[c])
+                loss += weight * value * np.log(value / means[c])
     return loss
 
 
-@kernel
+@inline
 def _sample(
-    grown: Grown,
-    impure: Vector[np.int32],
-    starts: Vector[np.int32],
-    random: OutVector[np.uint64],
-    samples: OutVector[np.float32],
+    work: Work, room: Sections, width: int, start: int, end: int, weight: float, leaf: int
 ) -> None:
-    """Draw each impure leaf's targets at even steps of weight from a random start."""
-    for i in range(len(impure)):
-        draft = np.int64(impure[i]) * DRAFT
-        start, end = grown.drafts[draft + START], grown.drafts[draft + END]
-        weight = 0.0
-        for j in range(start, end):
-            weight += np.float64(grown.weight[j])
-        step = weight / (starts[i + 1] - starts[i])
-        j, ahead = start, random_share(raw(random)) * step
-        for sample in range(starts[i], starts[i + 1]):
-            while ahead >= grown.weight[j] and j < end - 1:
-                ahead -= np.float64(grown.weight[j])
-                j += 1
-            for c in steps(0, grown.width, 1):
-                samples[sample * grown.width + c] = grown.targets[c * grown.stride + j]
-            ahead += step
+    """Draw an impure leaf's targets at even steps of weight from a random start."""
+    first, count = room.sample_starts[leaf], min(end - start, MOST_SAMPLES)
+    room.sample_starts[leaf + 1], weights = first + count, WEIGHT * work.stride
+    j, ahead = start, random_share(work.random) * weight / count
+    for sample in steps(first, first + count, 1):
+        while ahead >= work.amounts[weights + j] and j < end - 1:
+            ahead -= np.float64(work.amounts[weights + j])
+            j += 1
+        for c in steps(0, width, 1):
+            room.samples[sample * width + c] = as_word(work.amounts[(TARGET + c) * work.stride + j])
+        ahead += weight / count

@@ -4,48 +4,60 @@ from typing import Any
 
 import numpy as np
 
-from windfirm.forest.lanes import (
+from windfirm.forest.state import ABOVE, BELOW, MISSING_LEFT, WEIGHT, Rules, Split, Work
+from windfirm.jit import inline
+from windfirm.simd.gathering import shuffle
+from windfirm.simd.loops import steps
+from windfirm.simd.memory import as_word
+from windfirm.simd.single import (
     LANES,
     below,
     compress,
     first,
+    greater,
+    lane_numbers,
     lane_of,
     largest,
+    lesser,
     load,
     number_of,
     splat,
     store,
-    store_where,
     where,
+    whole,
 )
-from windfirm.forest.loops import steps
-from windfirm.forest.pointers import as_word
-from windfirm.forest.state import ABOVE, BELOW, MISSING_LEFT, Split, Work
-from windfirm.jit import inline
 
 
 @inline
-def part_rows(work: Work, start: int, end: int, split: Split) -> int:
+def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split) -> int:
     """Part the rows by their values in `work.column`, and return where the right child starts."""
     size, spill = end - start, work.n_carried * work.stride
-    middle = start
+    unmoved = WEIGHT * work.stride if rules.even else -1
+    if size <= LANES:
+        # Whole stores at a known place, which the next node's loads need not wait for.
+        left, _ = _sides(load(work.column, 0), below(size), split)
+        lanes, n_left = lane_numbers(), number_of(left)
+        rest = shuffle(compress(lanes, ~left), lanes + whole(-n_left))
+        order = where(below(n_left), compress(lanes, left), rest)
+        for at in steps(start, start + spill, work.stride):
+            store(work.amounts, at, shuffle(load(work.amounts, at), order))
+        return start + n_left
+    # Whole stores run past the node's end, so what lies there is put back afterwards.
     for carried in steps(0, spill, work.stride):
-        middle, spilled = start, spill
-        for j in steps(0, size, LANES):
-            left, right = _sides(load(work.column, j), below(size - j), split)
-            items, n_left = load(work.amounts, carried + start + j), number_of(left)
-            if size <= LANES:
-                store_where(work.amounts, carried + start, compress(items, left), below(n_left))
-                place, rest = carried + start + n_left, below(size - n_left)
-                store_where(work.amounts, place, compress(items, right), rest)
-            else:
-                store_where(work.amounts, carried + middle, compress(items, left), below(n_left))
-                store(work.amounts, spilled, compress(items, right))
-                spilled += number_of(right)
-            middle += n_left
-        for j in steps(0, spilled - spill, LANES):
-            items = load(work.amounts, spill + j)
-            store_where(work.amounts, carried + middle + j, items, below(spilled - spill - j))
+        store(work.amounts, spill + carried + size + LANES, load(work.amounts, carried + end))
+    middle, n_right = start, 0
+    for j in steps(0, size, LANES):
+        left, right = _sides(load(work.column, j), below(size - j), split)
+        for carried in steps(0, spill, work.stride):
+            if carried != unmoved:
+                items = load(work.amounts, carried + start + j)
+                store(work.amounts, carried + middle, compress(items, left))
+                store(work.amounts, spill + carried + n_right, compress(items, right))
+        middle, n_right = middle + number_of(left), n_right + number_of(right)
+    for carried in steps(0, spill, work.stride):
+        for j in steps(0, n_right if carried != unmoved else 0, LANES):
+            store(work.amounts, carried + middle + j, load(work.amounts, spill + carried + j))
+        store(work.amounts, carried + end, load(work.amounts, spill + carried + size + LANES))
     return middle
 
 
@@ -59,16 +71,16 @@ def _sides(values: Any, inside: Any, split: Split) -> tuple[Any, Any]:
 @inline
 def note_neighbours(work: Work, start: int, end: int, split: Split, draft: int, rows: bool) -> None:
     """Write to the draft the `rows` nearest to the threshold, or else the value between them."""
-    threshold = splat(split.threshold)
-    lower = upper = splat(-np.inf)
+    threshold, lower, upper = splat(split.threshold), splat(-np.inf), splat(np.inf)
     lower_rows = upper_rows = splat(0)
     for j in steps(0, end - start, LANES):
-        values, inside = load(work.column, j), below(end - start - j)
-        numbers, negated = load(work.amounts, start + j), splat(0) - values
-        nearer = inside & (values <= threshold) & (lower < values)
-        lower, lower_rows = where(nearer, values, lower), where(nearer, numbers, lower_rows)
-        nearer = inside & (threshold < values) & (upper < negated)
-        upper, upper_rows = where(nearer, negated, upper), where(nearer, numbers, upper_rows)
+        values = where(below(end - start - j), load(work.column, j), splat(np.nan))
+        on_left = where(values <= threshold, values, splat(-np.inf))
+        on_right = where(threshold < values, values, splat(np.inf))
+        lower_rows = where(lower < on_left, load(work.amounts, start + j), lower_rows)
+        upper_rows = where(on_right < upper, load(work.amounts, start + j), upper_rows)
+        lower, upper = greater(lower, on_left), lesser(upper, on_right)
+    upper = -upper
     low, high = largest(lower), largest(upper)
     if rows and high > -np.inf:
         work.drafts[draft + BELOW] = as_word(lane_of(lower_rows, first(lower == splat(low))))

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from windfirm.forest.encoding import encode, encode_sparse
 from windfirm.forest.grove import Grove
-from windfirm.forest.lanes import LANES
 from windfirm.forest.tree import HEADER, QUESTIONS, SHIFT
 from windfirm.forest.walking import SMALL_TREE, sift_block, walk_block, walk_rows
 from windfirm.runtime import open_executor
+from windfirm.simd.single import LANES
 
 # Each tree passes over a block of rows. The block stays in the core's own cache, unless trees
 # are so large that it is cheaper to load them less often.

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.forest.packing import MOST_SAMPLES
-from windfirm.forest.pointers import as_float, words_at
 from windfirm.forest.prediction import Walker, count_trees
 from windfirm.forest.tree import HEADER, IMPURE, IMPURITY, SAMPLE_STARTS, SAMPLES, TABLE, split
 from windfirm.jit import Matrix, OutCube, Vector, kernel
+from windfirm.simd.memory import as_float, words_at
 
 
 def draws_per_tree(walkers: Sequence[Walker]) -> int:

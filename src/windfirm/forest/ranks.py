@@ -1,20 +1,33 @@
 """Replace features by their ranks for random forests, and ranks by thresholds afterwards."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.forest.encoding import LARGEST
-from windfirm.forest.pointers import as_word
 from windfirm.forest.sparse import midway
-from windfirm.forest.state import ABOVE, BELOW, CHILD, DRAFT, QUESTION
-from windfirm.jit import Matrix, OutMatrix, OutVector, Strided, Vector, inline, kernel
+from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
+from windfirm.simd.memory import as_float, as_word, doubles_at, prefetch, wide, words_at
 
 MISSING_KEY = 0x7FFFFFFF
 
 
-def rank_columns(columns: NDArray[np.intp], matrix: NDArray[np.float32]) -> None:
+class Source(NamedTuple):
+    """What turns ranks back into thresholds: where the given features lie, and their encoding."""
+
+    address: int
+    row_bytes: int
+    column_bytes: int
+    is_double: bool
+    offset: Vector[np.float64]
+    scale: Vector[np.float64]
+
+
+NO_SOURCE = Source(0, 0, 0, False, np.empty(0), np.empty(0))
+
+
+def rank_columns(columns: NDArray[np.int32], matrix: NDArray[np.float32]) -> None:
     """Overwrite the columns with their dense ranks. Missing values stay."""
     keys = np.empty((len(columns), len(matrix)), np.int64)
     _write_keys(matrix, columns, keys)
@@ -33,7 +46,7 @@ def sort_key(value: np.float32) -> int:
 
 @kernel
 def _write_keys(
-    matrix: Matrix[np.float32], columns: Vector[np.intp], keys: OutMatrix[np.int64]
+    matrix: Matrix[np.float32], columns: Vector[np.int32], keys: OutMatrix[np.int64]
 ) -> None:
     for row in range(len(matrix)):
         for k in range(len(columns)):
@@ -43,7 +56,7 @@ def _write_keys(
 @kernel
 def _write_ranks(
     keys: Matrix[np.int64],
-    columns: Vector[np.intp],
+    columns: Vector[np.int32],
     ranks: OutMatrix[np.float32],
     matrix: OutMatrix[np.float32],
 ) -> None:
@@ -58,43 +71,27 @@ def _write_ranks(
             matrix[row, columns[k]] = ranks[k, row]
 
 
-def place_thresholds(
-    X: NDArray[Any], offset: NDArray[np.float64], scale: NDArray[np.float64], drafts: NDArray[Any]
-) -> None:
-    """Put each threshold midway between the values of the two rows nearest to it."""
-    (_place_single if X.dtype == np.float32 else _place_double)(X, offset, scale, drafts)
-
-
-@kernel
-def _place_single(
-    X: Strided[np.float32],
-    offset: Vector[np.float64],
-    scale: Vector[np.float64],
-    drafts: OutVector[np.int32],
-) -> None:
-    _place(X, offset, scale, drafts)
-
-
-@kernel
-def _place_double(
-    X: Strided[np.float64],
-    offset: Vector[np.float64],
-    scale: Vector[np.float64],
-    drafts: OutVector[np.int32],
-) -> None:
-    _place(X, offset, scale, drafts)
+@inline
+def threshold_between(source: Source, feature: int, below: int, above: int) -> int:
+    """Return, as a word, the threshold midway between the values of two rows."""
+    return as_word(midway(_encoded(source, below, feature), _encoded(source, above, feature)))
 
 
 @inline
-def _place(X: Any, offset: Any, scale: Any, drafts: Any) -> None:
-    for draft in range(0, len(drafts), DRAFT):
-        if drafts[draft + CHILD] and drafts[draft + ABOVE] >= 0:
-            feature = drafts[draft + QUESTION] >> 1
-            low = _encoded(X[drafts[draft + BELOW], feature], offset[feature], scale[feature])
-            high = _encoded(X[drafts[draft + ABOVE], feature], offset[feature], scale[feature])
-            drafts[draft + BELOW] = as_word(midway(low, high))
+def expect_values(source: Source, feature: int, below: int, above: int) -> None:
+    """Start to fetch what `threshold_between` will read."""
+    prefetch(words_at(_place_of(source, below, feature)), 0)
+    prefetch(words_at(_place_of(source, above, feature)), 0)
 
 
 @inline
-def _encoded(value: float, offset: float, scale: float) -> float:
-    return np.float64(np.float32(min(max((value - offset) * scale, -LARGEST), LARGEST)))
+def _place_of(source: Source, row: int, feature: int) -> int:
+    return source.address + wide(row) * source.row_bytes + wide(feature) * source.column_bytes
+
+
+@inline
+def _encoded(source: Source, row: int, feature: int) -> float:
+    place = _place_of(source, row, feature)
+    value = doubles_at(place)[0] if source.is_double else np.float64(as_float(words_at(place)[0]))
+    value = (value - source.offset[feature]) * source.scale[feature]
+    return np.float64(np.float32(min(max(value, -LARGEST), LARGEST)))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from windfirm.forest.pointers import keep_alive, random_share, raw
-from windfirm.jit import OutVector, kernel
+from windfirm.jit import OutMatrix, OutVector, Vector, inline, kernel
+from windfirm.simd.chance import draw_below
 
 MOST_ROWS = 2**28
 
@@ -19,6 +19,11 @@ class Sampling(NamedTuple):
     size: int
     replace: bool
     weight: Any  # or None; a bootstrap holds the running total
+
+    @property
+    def takes_all(self) -> bool:
+        """Whether every tree has every row once."""
+        return not self.replace and self.size == self.n_rows
 
     @property
     def is_small(self) -> bool:
@@ -79,18 +84,35 @@ def draw_rows(sampling: Sampling, seed: int) -> NDArray[np.intp]:
 
 @kernel
 def _bootstrap(seed: np.uint64, n_rows: int, rows: OutVector[np.intp]) -> None:
-    # The tree's splits start from the seed itself.
-    state = np.empty(1, np.uint64)
-    state[0] = ~seed
     for i in range(len(rows)):
-        rows[i] = int(random_share(raw(state)) * n_rows)
-    keep_alive(state, state)
+        rows[i] = _drawn_row(seed, i, n_rows)
+
+
+@inline
+def _drawn_row(seed: np.uint64, turn: int, n_rows: int) -> int:
+    # The tree's splits start from the seed itself.
+    return draw_below(~seed, turn, n_rows)
+
+
+def count_draws(sampling: Sampling, seeds: NDArray[np.uint64]) -> NDArray[np.float32]:
+    """Return how often each tree draws each row, in a bootstrap without weights."""
+    counts = np.zeros((len(seeds), sampling.n_rows), np.float32)
+    _count_draws(seeds, sampling.size, counts)
+    return counts
+
+
+@kernel
+def _count_draws(seeds: Vector[np.uint64], size: int, counts: OutMatrix[np.float32]) -> None:
+    for tree in range(len(seeds)):
+        seed, own = seeds[tree], counts[tree]
+        for i in range(size):
+            own[np.uint64(_drawn_row(seed, i, len(own)))] += np.float32(1)
 
 
 def all_weights(sampling: Sampling, seed: int) -> Any:
-    """Return the weight of every row in a tree, or None if each is 1."""
-    if not sampling.replace and sampling.size == sampling.n_rows:
-        return sampling.weight
+    """Return the weight of every row in a tree."""
+    if sampling.takes_all:
+        return np.ones(sampling.n_rows, np.int8) if sampling.weight is None else sampling.weight
     counts = np.bincount(draw_rows(sampling, seed), minlength=sampling.n_rows)
     return counts if sampling.replace or sampling.weight is None else counts * sampling.weight
 

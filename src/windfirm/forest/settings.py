@@ -95,7 +95,7 @@ def _count(value: Any, n_rows: int) -> int:
 
 
 def rules_for(forest: Any, n_rows: int, n_features: int) -> Rules:
-    """Return the rules, with `min_weight` and `min_decrease` still for a total weight of 1."""
+    """Return the rules for data of this shape."""
     wanted = forest.max_features
     if isinstance(wanted, str):
         wanted = int(math.sqrt(n_features) if wanted == "sqrt" else math.log2(n_features))
@@ -106,7 +106,6 @@ def rules_for(forest: Any, n_rows: int, n_features: int) -> Rules:
         random=forest._random_thresholds,
         logarithmic=forest.criterion in LOGARITHMIC,
         positive=forest.criterion == "poisson",
-        counting=min_leaf > 1,
         max_features=min(max(1, int(wanted)), n_features),
         max_depth=min(forest.max_depth or UNLIMITED, UNLIMITED),
         max_leaves=min(forest.max_leaf_nodes or 0, n_rows),

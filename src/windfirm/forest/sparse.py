@@ -10,8 +10,6 @@ import numpy as np
 
 from windfirm.forest import dense
 from windfirm.forest.criteria import JITTER, gains
-from windfirm.forest.lanes import LANES, below, first, lane_of, largest, splat, uniform, where
-from windfirm.forest.pointers import random_bits, wide
 from windfirm.forest.state import (
     MISSING_LEFT,
     MISSING_RIGHT,
@@ -23,6 +21,9 @@ from windfirm.forest.state import (
     Work,
 )
 from windfirm.jit import inline, routine
+from windfirm.simd.chance import random_bits
+from windfirm.simd.memory import wide
+from windfirm.simd.single import LANES, below, first, lane_of, largest, splat, uniform, where
 
 
 class Run(NamedTuple):
@@ -65,6 +66,8 @@ def search(data: Sparse, rules: Rules, work: Work, node: Node, labelled: bool) -
                 queued, best = _sweep(data, rules, work, node, run, labelled, queued, best)
         if queued:
             best = _judge(data, rules, work, node, labelled, queued, best)
+    if rules.max_features < data.n_features:
+        dense.put_back(work, data.n_features, tried)
     return best
 
 

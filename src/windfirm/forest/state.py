@@ -4,23 +4,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from windfirm.forest.lanes import LANES
-from windfirm.jit import OutVector, Vector, inline
+from windfirm.jit import OutVector, Vector
+from windfirm.simd.items import narrowest
+from windfirm.simd.memory import aligned
+from windfirm.simd.single import LANES
 
-# A draft node is four words. A leaf, or a node not yet split, has no child and keeps its depth
-# and its stretch of `Work.rows`. A split keeps twice its feature, plus one if missing values go
-# left, and either its threshold or the rows on both sides of it.
-DRAFT = 4
-CHILD, DEPTH, START, END = range(DRAFT)
-QUESTION, BELOW, ABOVE = DEPTH, START, END
+# A draft is a node that waits to be split, with its stretch of `Work.rows`. Once it is split, it
+# has the row at which its right child starts; twice its feature, plus one if missing values go
+# left; and either its threshold or the rows on both sides of that.
+NODE, DEPTH, SEED, START, END, MIDDLE, QUESTION, BELOW, ABOVE, DRAFT = range(10)
+
+# Drafts wait on a shelf for their size, or from this size on in a stack.
+STACK = 17
+SHELVED_ROWS = 1024
+SHELF = SHELVED_ROWS // 2 + STACK + 1
 
 # The columns of `Work.amounts` that travel with the rows. Several outputs have a target each.
 ROW, WEIGHT, TARGET = range(3)
 
-MADE, STACKED = range(2)
+# In `Work.progress`: trees finished, nodes made, rows on the shelves, and the next shelf to clear.
+TREE, MADE, SHELVED, CLEARING = range(4)
+# In `Work.scales`: the tree's total weight, and a weight of 1 as it is stored.
+TOTAL, UNIT = range(2)
+# In `Work.waiting`, for each node that has been searched.
+FALL, FEATURE, THRESHOLD, MISSING, KEPT_DEPTH, KEPT_SEED, KEPT = range(7)
 
 AHEAD = 32  # rows are prefetched from so far on
 TILE = 1 << 19
+CHUNK = TILE // LANES  # rows that are summed in float32 before their sums are added
 WIDEST_BATCH = 16 * LANES
 BUCKET_BATCH = 2 * LANES
 MOST_BUCKETS = 256
@@ -34,15 +45,14 @@ class Rules(NamedTuple):
     random: bool  # one random threshold a feature, not the best one
     logarithmic: bool  # entropy or Poisson deviance, not Gini or squared error
     positive: bool  # each child needs a positive sum of targets
-    counting: bool  # weights differ, so `min_leaf` needs a count of its own
     max_features: int
     max_depth: int
-    max_leaves: int  # 0 for depth-first growth
+    max_leaves: int  # 0 for no limit
     min_split: int
     min_leaf: int
-    min_weight: float
+    min_weight: float  # like `min_decrease`, for a total weight of 1
     min_decrease: float
-    unit_weight: float = 1.0  # a weight of 1 as it is stored
+    even: bool = False  # every row has a weight of 1
 
 
 class Targets(NamedTuple):
@@ -55,14 +65,18 @@ class Targets(NamedTuple):
 
 
 class Dense(NamedTuple):
-    """Row-major features. A category is a code, which `positions` places in this tree's order."""
+    """Rows of `row_size` words: `n_numbers` of float32, then any bit fields.
+
+    A category is a code, which `Work.positions` places in the tree's order.
+    """
 
     values: Vector[np.float32]
     n_features: int
-    has_missing: bool
+    n_numbers: int
+    row_size: int
     has_levels: bool
-    first_level: Vector[np.int32]  # for each feature its start in `positions`, or -1
-    positions: Vector[np.uint16]
+    spots: Vector[np.int32]  # where in a row each feature lies
+    first_level: Vector[np.int32]  # for each feature its start in `Work.positions`, or -1
 
 
 class Sparse(NamedTuple):
@@ -83,6 +97,23 @@ class Sparse(NamedTuple):
     channel: OutVector[np.int32]  # by place: its class's channel
     running: OutVector[np.float64]  # by channel
     queue: OutVector[np.float64]  # by lane: the feature, threshold and missing side of a cut
+
+
+class Crop(NamedTuple):
+    """The trees that one task grows, and where they go."""
+
+    n_trees: int
+    n_rows: int
+    n_features: int
+    n_positions: int
+    order: Vector[np.int32]  # with labels: the rows, grouped by class
+    seeds: Vector[np.uint64]
+    weights: Vector[np.float32]  # by tree and row, unless they are even
+    exponents: Vector[np.int64]  # true weights are the stored ones times 2 to this power
+    positions: Vector[np.uint16]  # by tree and code
+    words: OutVector[np.int32]  # one tree after another
+    starts: OutVector[np.int64]
+    importances: OutVector[np.float64]  # each tree's shares, summed
 
 
 class Node(NamedTuple):
@@ -118,12 +149,16 @@ class Work(NamedTuple):
     """Scratch memory for growing one tree at a time."""
 
     random: OutVector[np.uint64]
-    progress: OutVector[np.int64]  # nodes made, nodes on the stack
+    progress: OutVector[np.int64]
+    scales: OutVector[np.float64]
     drafts: OutVector[np.int32]
-    stack: OutVector[np.int32]
+    falls: OutVector[np.float64]  # by draft
+    filled: OutVector[np.int64]  # by shelf
+    questions: OutVector[np.int32]  # by pair of children
     waiting: OutVector[np.float64]  # best-first growth: a tournament, then a split for each node
     importances: OutVector[np.float64]
-    features: OutVector[np.int32]  # a permutation, from which candidates are drawn
+    features: OutVector[np.int32]  # 0, 1, 2 and so on, until a node draws its candidates
+    positions: OutVector[np.uint16]
     # `amounts` has columns `stride` apart. The first `n_carried` are kept in order of node, then
     # of class. As many more hold what rows add to channels, and rows on their way to the right.
     stride: int
@@ -142,45 +177,46 @@ class Work(NamedTuple):
     # By lane: the candidates' values, their range, and whether some are missing.
     tile_size: int
     tile: OutVector[np.float32]
-    buckets: OutVector[np.int32]
     low: OutVector[np.float32]
     high: OutVector[np.float32]
     gaps: OutVector[np.float32]
     cuts: OutVector[np.float32]
-    left: OutVector[np.float32]  # by group of lanes, channel, cut and lane
+    left: OutVector[np.float32]  # by group of lanes, channel, vector of cuts and lane
+    buckets: OutVector[np.int32]
+    counts: OutVector[np.float32]  # histograms, all zero between nodes
 
 
-@inline
-def narrowest(used: int) -> int:
-    """Return the room that a row of so many candidates takes in a group of the tile."""
-    return 4 if used <= 4 else 8 if used <= 8 else LANES
-
-
-def _aligned(size: int, dtype: type) -> np.ndarray:
-    """Allocate 32-bit items so that no vector of lanes straddles two cache lines."""
-    padded: np.ndarray = np.empty(size + LANES, dtype)
-    return padded[-padded.ctypes.data % 64 // 4 :][:size]
-
-
-def allocate(n_rows: int, n_features: int, targets: Targets, rules: Rules) -> Work:
+def allocate(
+    n_rows: int, n_features: int, n_positions: int, targets: Targets, rules: Rules
+) -> Work:
     """Make the scratch memory for trees on up to `n_rows` rows. Unused pages cost nothing."""
     channels = targets.width + 2
-    n_carried, stride = TARGET + (1 if targets.labelled else targets.width), n_rows + AHEAD + LANES
+    n_carried, stride = (
+        TARGET + (1 if targets.labelled else targets.width),
+        n_rows + AHEAD + 2 * LANES,
+    )
     amounts = np.empty(2 * n_carried * stride, np.float32)
     groups = WIDEST_BATCH // LANES
-    cuts = max(groups * (FEW_ROWS + 4), 4 * (MOST_BUCKETS + 1)) if not rules.random else 2 * groups
+    cuts = 2 * groups if rules.random else groups * (FEW_ROWS + 4)
+    counts = aligned(0 if rules.random else channels * (MOST_BUCKETS + 1) * LANES, np.float32)
+    counts.fill(0)
     # Holding a few candidates of every row spares a second pass over the far larger table.
     pitch = narrowest(rules.max_features)
-    spares_a_pass = rules.max_features <= LANES and 4 * pitch <= n_features
+    spares_a_pass = rules.max_features <= LANES and (4 if rules.random else 8) * pitch <= n_features
     tile_size = max(min(TILE, n_rows * WIDEST_BATCH), n_rows * pitch * spares_a_pass)
+    n_drafts = STACK * SHELF + n_rows // STACK + 2
     return Work(
         random=np.empty(1, np.uint64),
-        progress=np.empty(2, np.int64),
-        drafts=np.empty(2 * n_rows * DRAFT, np.int32),
-        stack=np.empty(n_rows + 1, np.int32),
-        waiting=np.empty(2 * rules.max_leaves * 6),
+        progress=np.zeros(4, np.int64),
+        scales=np.empty(2),
+        drafts=np.empty(n_drafts * DRAFT, np.int32),
+        falls=np.empty(n_drafts),
+        filled=np.zeros(STACK + 1, np.int64),
+        questions=np.empty(n_rows, np.int32),
+        waiting=np.empty(2 * rules.max_leaves * (2 + KEPT)),
         importances=np.empty(n_features),
-        features=np.empty(n_features + LANES, np.int32),
+        features=np.arange(n_features + LANES, dtype=np.int32),
+        positions=np.empty(n_positions, np.uint16),
         stride=stride,
         n_carried=n_carried,
         amounts=amounts,
@@ -193,11 +229,12 @@ def allocate(n_rows: int, n_features: int, targets: Targets, rules: Rules) -> Wo
         centre=np.empty(channels, np.float32),
         mean=np.empty(channels, np.float32),
         tile_size=tile_size,
-        tile=_aligned(tile_size + LANES * LANES, np.float32),
-        buckets=_aligned(BUCKET_ROWS * LANES, np.int32),
-        low=_aligned(WIDEST_BATCH, np.float32),
-        high=_aligned(WIDEST_BATCH, np.float32),
-        gaps=_aligned(WIDEST_BATCH, np.float32),
-        cuts=_aligned(max(cuts, 1) * LANES, np.float32),
-        left=_aligned(cuts * channels * LANES, np.float32),
+        tile=aligned(tile_size + LANES * LANES, np.float32),
+        low=aligned(WIDEST_BATCH, np.float32),
+        high=aligned(WIDEST_BATCH, np.float32),
+        gaps=aligned(WIDEST_BATCH, np.float32),
+        cuts=aligned(cuts * LANES, np.float32),
+        left=aligned(cuts * channels * LANES, np.float32),
+        buckets=aligned((BUCKET_ROWS + 1) * LANES, np.int32),
+        counts=counts,
     )

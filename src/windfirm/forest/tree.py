@@ -9,8 +9,7 @@ An answer is a float32 if there is one number to predict. Otherwise it is a clas
 leaf, or `width` plus a row of the table.
 """
 
-from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,22 +57,9 @@ class Tree(NamedTuple):
 
 # The header has a word for each field: its value, or where its section starts.
 HEADER = len(Tree._fields)
-SHIFT, _, NODES, QUESTIONS, TABLE, POSITIONS, IMPURE, IMPURITY, SAMPLE_STARTS, SAMPLES = range(10)
+SHIFT, EXPONENT, NODES, QUESTIONS, TABLE, POSITIONS = range(6)
+IMPURE, IMPURITY, SAMPLE_STARTS, SAMPLES = range(6, HEADER)
 _DTYPES = (np.int32, np.int32, np.float32, np.uint16, np.int32, np.float32, np.int32, np.float32)
-
-
-def join(tree: Tree) -> Words:
-    """Return the words of a tree."""
-    if len(tree.positions) % 2:
-        tree = tree._replace(positions=np.append(tree.positions, np.uint16(0)))
-    sections: list[Any] = list(tree[NODES:])
-    *starts, size = accumulate([section.nbytes // 4 for section in sections], initial=HEADER)
-    if size >= 2**31:
-        raise ValueError("a tree outgrew 8 GB; raise min_samples_leaf or set max_samples")
-    header = np.array([tree.shift, tree.weight_exponent, *starts], np.int32)
-    return np.concatenate(
-        [header, *[section.view(np.int32) for section in sections if len(section)]]
-    )
 
 
 def split(words: Words) -> Tree:

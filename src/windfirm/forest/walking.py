@@ -9,8 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.forest.gathering import gather, gather_pairs
-from windfirm.forest.lanes import (
+from windfirm.forest.tree import HEADER, POSITIONS, QUESTIONS, SHIFT, TABLE
+from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
+from windfirm.simd.gathering import gather, gather_pairs
+from windfirm.simd.loops import steps
+from windfirm.simd.memory import as_float, choose, keep_alive, raw, shorts_at, wide, words_at
+from windfirm.simd.single import (
     LANES,
     as_floats,
     below,
@@ -22,10 +26,6 @@ from windfirm.forest.lanes import (
     where,
     whole,
 )
-from windfirm.forest.loops import steps
-from windfirm.forest.pointers import as_float, choose, keep_alive, raw, shorts_at, wide, words_at
-from windfirm.forest.tree import HEADER, POSITIONS, QUESTIONS, SHIFT, TABLE
-from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
 
 WALKS = 256
 # Testing all the rows at every node is faster in a tree of up to this many nodes.

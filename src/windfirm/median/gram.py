@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from windfirm.jit import Matrix, Vector, inline, kernel, routine
-from windfirm.median.lanes import LANES, Floats, Lanes, load, multiply_add, splat, total
+from windfirm.simd.double import LANES, Floats, Lanes, load, multiply_add, splat, total
 
 # Rows in a tile. An odd number of cache lines keeps its columns in different cache sets.
 TILE = 31 * LANES

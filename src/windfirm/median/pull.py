@@ -4,20 +4,20 @@ import numpy as np
 
 from windfirm.jit import Matrix, OutMatrix, OutVector, Strided, Vector, kernel
 from windfirm.median.gram import TILE, add_gram
-from windfirm.median.lanes import (
+from windfirm.simd.double import (
     LANES,
-    aligned,
     clip,
     gather,
-    if_less,
     load,
     multiply_add,
-    prefetch,
     root,
     splat,
     store,
     total,
+    zeros,
 )
+from windfirm.simd.memory import prefetch
+from windfirm.simd.vectors import where
 
 # Offsets are cut here so that their squares stay finite.
 FAR = 1e150
@@ -47,10 +47,10 @@ def sum_pull(
     row_step, column_step = points.strides[0] // 8, max(LANES, points.strides[1] // 8)
     curved = len(curvature) > 0
     stride = TILE if curved else LANES
-    tile = aligned(max(width, len(curvature)) * stride)
-    pulls = aligned(width * LANES)
-    weights = aligned(TILE)
-    nearest = aligned(2 * LANES)
+    tile = zeros(max(width, len(curvature)) * stride)
+    pulls = zeros(width * LANES)
+    weights = zeros(TILE)
+    nearest = zeros(2 * LANES)
     for lane in range(LANES):
         nearest[lane] = lane
     zero, one, far, near = splat(0.0), splat(1.0), splat(FAR), splat(radius)
@@ -84,17 +84,17 @@ def sum_pull(
 
             # A difference of squares keeps its digits where a difference of sums would not.
             change = along + along + step_square
-            both = distance + root(if_less(zero, square + change, square + change, zero))
-            gain = gain + if_less(zero, both, mass * change / both, zero)
+            both = distance + root(where(zero < square + change, square + change, zero))
+            gain = gain + where(zero < both, mass * change / both, zero)
 
-            inverse = if_less(near, distance, one / distance, zero)
+            inverse = where(near < distance, one / distance, zero)
             strength = mass * inverse
             closeness = closeness + strength
-            resting = resting + if_less(near, distance, zero, mass)
-            counted = if_less(zero, mass, distance, nearest_distance)
+            resting = resting + where(near < distance, zero, mass)
+            counted = where(zero < mass, distance, nearest_distance)
             rows = load(nearest, 0) + splat(float(start + i))
-            nearest_row = if_less(counted, nearest_distance, rows, nearest_row)
-            nearest_distance = if_less(counted, nearest_distance, counted, nearest_distance)
+            nearest_row = where(counted < nearest_distance, rows, nearest_row)
+            nearest_distance = where(counted < nearest_distance, counted, nearest_distance)
 
             factor = root(strength) * inverse
             for j in range(width):

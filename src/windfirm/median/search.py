@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from windfirm.median.gram import padded, solve_gram
-from windfirm.median.lanes import Floats
 from windfirm.median.pull import FAR, sum_pull
 from windfirm.median.weighted import median
 from windfirm.runtime import Executor, Ref
+from windfirm.simd.double import Floats
 
 # Above this a Hessian costs more than the passes that it saves.
 NEWTON_DIMENSIONS = 32

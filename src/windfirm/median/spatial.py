@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from windfirm.median.lanes import Floats
 from windfirm.median.search import find_median, sample_size
 from windfirm.median.weighted import spread_evenly
 from windfirm.runtime import open_executor
+from windfirm.simd.double import Floats
 
 
 def spatial_median(

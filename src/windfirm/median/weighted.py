@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from windfirm.median.lanes import Floats
+from windfirm.simd.double import Floats
 
 # Sums of weights that differ by less than this share are taken as equal.
 ROUNDING = 1e-13

@@ -8,7 +8,7 @@ import numpy as np
 
 from windfirm.jit import OutVector, Vector, kernel
 from windfirm.median.gram import solve_gram
-from windfirm.median.lanes import Floats
+from windfirm.simd.double import Floats
 from windfirm.theilsen.columns import find_residuals, weighted_gram
 
 # In scales, where a row's weight reaches 0. This gives 95% efficiency on normal errors.

@@ -6,7 +6,7 @@ import numpy as np
 
 from windfirm.jit import Matrix, OutMatrix, Strided, Vector, kernel, routine
 from windfirm.median.gram import TILE, add_gram, padded, row_product
-from windfirm.median.lanes import LANES, Floats, aligned
+from windfirm.simd.double import LANES, Floats, zeros
 
 # Scaled values are cut here so that sums of their squares stay finite.
 FAR = 1e100
@@ -84,7 +84,7 @@ def weighted_gram(
 ) -> Floats:
     """Return the lower triangle of the Gram matrix, with `residual` in the target's place."""
     width, n_rows = columns.shape
-    tile = aligned(padded(width) * TILE)
+    tile = zeros(padded(width) * TILE)
     gram = np.zeros((padded(width), padded(width)))
     for start in range(0, n_rows, TILE):
         stop = min(start + TILE, n_rows)

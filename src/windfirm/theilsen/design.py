@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.data import Block, Dataset, Schema
-from windfirm.median.lanes import Floats
 from windfirm.median.weighted import median
+from windfirm.simd.double import Floats
 from windfirm.theilsen.columns import (
     DEPENDENT,
     INTERCEPT,

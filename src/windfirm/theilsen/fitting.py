@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from windfirm.data import Block, Dataset
-from windfirm.median.lanes import Floats
 from windfirm.median.search import Median
 from windfirm.median.weighted import median
+from windfirm.simd.double import Floats
 from windfirm.theilsen.columns import INTERCEPT, NUMBER, Terms, find_residuals
 from windfirm.theilsen.design import Design, build_design, count_rows, in_chunks, list_terms
 from windfirm.theilsen.outliers import LIMIT, robust_scale, rounding_error

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.median.lanes import Floats
+from windfirm.simd.double import Floats
 from windfirm.theilsen.bisquare import REACH, Fit, weigh
 from windfirm.theilsen.columns import INTERCEPT, find_residuals
 from windfirm.theilsen.design import Design

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from windfirm.median.lanes import Floats
 from windfirm.median.weighted import median
 from windfirm.runtime import is_lazy, map_series, open_executor
+from windfirm.simd.double import Floats
 from windfirm.theilsen.points import sort_pairs
 from windfirm.theilsen.repeated import repeated_median_slope
 from windfirm.theilsen.series import Times, read_policy, read_times, read_values, require_two_places

@@ -5,8 +5,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from windfirm.median.lanes import Floats
 from windfirm.median.weighted import ROUNDING, accumulate
+from windfirm.simd.double import Floats
 from windfirm.theilsen.columns import Terms
 from windfirm.theilsen.design import EPSILON
 

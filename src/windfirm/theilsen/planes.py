@@ -10,19 +10,9 @@ import numpy as np
 
 from windfirm.jit import Matrix, OutMatrix, OutVector, Vector, inline, kernel, routine
 from windfirm.median.gram import add_four, load_four, padded
-from windfirm.median.lanes import (
-    LANES,
-    Floats,
-    aligned,
-    if_less,
-    load,
-    multiply_add,
-    pick,
-    prefetch,
-    root,
-    splat,
-    store,
-)
+from windfirm.simd.double import LANES, Floats, load, multiply_add, pick, root, splat, store, zeros
+from windfirm.simd.memory import prefetch
+from windfirm.simd.vectors import where
 
 # A subset is singular when less than this share of a column's length is new.
 SINGULAR = 1e-10
@@ -31,7 +21,7 @@ SINGULAR = 1e-10
 @routine
 def allocate(width: int, size: int) -> Floats:
     """Make room for the matrix, and for the columns of numbers that `solve_lanes` keeps."""
-    return aligned((padded(width) + 4) * size * LANES)
+    return zeros((padded(width) + 4) * size * LANES)
 
 
 @inline
@@ -67,16 +57,16 @@ def _reflect_twice(
     `by` holds the two reflections' factors and the product of their vectors.
     """
     zero = splat(0.0)
-    zeros = (zero, zero, zero, zero)
+    none = (zero, zero, zero, zero)
     # The second vector starts one row further down.
     tops = load_four(work, first, stride)
-    one, two = add_four(load(work, mirror), tops, zeros), zeros
+    one, two = add_four(load(work, mirror), tops, none), none
     for i in range(LANES, length, LANES):
         values = load_four(work, first + i, stride)
         one = add_four(load(work, mirror + i), values, one)
         two = add_four(load(work, mirror + stride + i), values, two)
-    one = add_four(by[0], one, zeros)
-    two = add_four(by[1], add_four(by[2], one, two), zeros)
+    one = add_four(by[0], one, none)
+    two = add_four(by[1], add_four(by[2], one, two), none)
     _store_four(work, first, stride, add_four(load(work, mirror), one, tops))
     for i in range(LANES, length, LANES):
         values = add_four(load(work, mirror + i), one, load_four(work, first + i, stride))
@@ -123,9 +113,9 @@ def solve_lanes(rows: Floats, picks: Any, work: Floats) -> tuple[int, int]:
                 _product(work, j * stride, j * stride, row),
                 _product(work, top, top, length),
             )
-            sound = if_less(splat(SINGULAR**2) * (one + above), below, sound, zero)
+            sound = where(splat(SINGULAR**2) * (one + above) < below, sound, zero)
             head, norm = load(work, top), root(below)
-            pivot = if_less(head, zero, norm, -norm)
+            pivot = where(head < zero, norm, -norm)
             factor = one / (head * pivot - below)
             store(work, top, head - pivot)
             store(work, diagonal + row, one / pivot)
@@ -143,7 +133,7 @@ def solve_lanes(rows: Floats, picks: Any, work: Floats) -> tuple[int, int]:
     for j in range(n_terms - 1, -1, -1):
         value = load(work, answer + j * LANES) * load(work, diagonal + j * LANES)
         store(work, answer + j * LANES, value)
-        sound = if_less(value * value, splat(np.inf), sound, zero)
+        sound = where(value * value < splat(np.inf), sound, zero)
         for i in range(0, j * LANES, LANES):
             rest = multiply_add(-value, load(work, j * stride + i), load(work, answer + i))
             store(work, answer + i, rest)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from windfirm.median.lanes import Floats
 from windfirm.median.weighted import median
+from windfirm.simd.double import Floats
 from windfirm.theilsen.inversions import fill_heights, pack_keys, unpack_keys
 
 Order = NDArray[np.int32]

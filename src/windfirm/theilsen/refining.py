@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from windfirm.data import Block, Dataset
-from windfirm.median.lanes import Floats
+from windfirm.simd.double import Floats
 from windfirm.theilsen.bisquare import (
     NORMAL_SQUARE,
     Fit,

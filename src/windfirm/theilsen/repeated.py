@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from windfirm.jit import Vector, kernel
-from windfirm.median.lanes import Floats
 from windfirm.median.weighted import median
+from windfirm.simd.double import Floats
 from windfirm.theilsen.inversions import count_inversions, find_nearest_slopes
 from windfirm.theilsen.points import Points, just_above, just_below, order_at, sort_points
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from windfirm.jit import Matrix, OutMatrix, OutVector, Vector, inline, kernel, routine
-from windfirm.median.lanes import LANES, Floats, aligned, load, multiply_add, splat, store
+from windfirm.simd.chance import random_below
+from windfirm.simd.double import LANES, Floats, load, multiply_add, splat, store, zeros
 from windfirm.theilsen.planes import allocate, solve_lanes
 
 # A row raises the rank when more than this share of it is new.
@@ -44,17 +45,8 @@ class Family(NamedTuple):
 
 
 @inline
-def _random_below(state: Any, limit: int) -> int:
-    """Advance a SplitMix64 generator."""
-    state[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = (state[0] ^ (state[0] >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64(bits >> np.uint64(11)) * 2.0**-53 * limit)
-
-
-@inline
 def _draw(tickets: Any, n_rows: int, state: Any) -> int:
-    ticket = _random_below(state, len(tickets) or n_rows)
+    ticket = random_below(state, len(tickets) or n_rows)
     return tickets[ticket] if len(tickets) else ticket
 
 
@@ -122,7 +114,7 @@ def _list_suppliers(pool: Pool, direction: Floats, term: int, state: Any, listed
         if abs(product) > NEW * size:
             found[count], mass[count + 1] = row, mass[count] + pool.weight[row]
             count += 1
-    offset, place = _random_below(state, 1 << 30) * 2.0**-30, 0
+    offset, place = random_below(state, 1 << 30) * 2.0**-30, 0
     for slot in range(len(listed) if count else 0):
         while place < count - 1 and mass[place + 1] * len(listed) <= (slot + offset) * mass[count]:
             place += 1
@@ -158,7 +150,7 @@ def _build_subset(pool: Pool, family: Family, state: Any, subset: Any) -> bool:
             if attempt == SPARE_LISTS or (attempt == -2 and suppliers[own, 0] < 0):
                 _list_suppliers(pool, basis[:, free], term, state, suppliers[own])
             if suppliers[own, 0] >= 0:
-                row = suppliers[own, _random_below(state, LISTED_SUPPLIERS)]
+                row = suppliers[own, random_below(state, LISTED_SUPPLIERS)]
                 pivot = _project(rows, row, basis, product, free)
             attempt += 1
         _eliminate(basis, product, pivot, free)
@@ -178,7 +170,7 @@ def _fill_subset(tickets: Any, taken: Any, state: Any, picks: Any, lane: int, al
             if misses < PATIENCE:
                 row = _draw(tickets, len(taken), state)
             else:
-                row = _random_below(state, len(taken))
+                row = random_below(state, len(taken))
         picks[i, lane], taken[row] = row, True
     for i in range(len(picks)):
         taken[picks[i, lane]] = False
@@ -198,7 +190,7 @@ def solve_draws(
     family = Family(
         np.empty((n_terms, stride)),
         np.empty(n_terms + 1, dtype=np.int64),
-        aligned(stride),
+        zeros(stride),
         np.empty((n_terms + SPARE_LISTS, LISTED_SUPPLIERS), dtype=np.int32),
         np.zeros(1, dtype=np.int64),
     )

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.median.lanes import Floats
+from windfirm.simd.double import Floats
 
 SECONDS = {
     "second": 1,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from windfirm.median.lanes import Floats
 from windfirm.median.weighted import ROUNDING, accumulate, median
+from windfirm.simd.double import Floats
 from windfirm.theilsen.inversions import count_inversions, pick_inversions, weigh_inversions
 from windfirm.theilsen.points import Order, Points, just_above, just_below, order_at, sort_points
 

@@ -7,8 +7,8 @@ where hardly any subset is free of outliers.
 
 import numpy as np
 
-from windfirm.median.lanes import Floats
 from windfirm.median.weighted import accumulate, median, reach
+from windfirm.simd.double import Floats
 from windfirm.theilsen.bisquare import improve, weigh
 from windfirm.theilsen.columns import find_residuals, weighted_gram
 from windfirm.theilsen.votes import Batch, Plan, pool_of, solve_batch

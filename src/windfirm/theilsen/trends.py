@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from windfirm.jit import Matrix, OutMatrix, OutVector, Vector, kernel, routine
-from windfirm.median.lanes import LANES, Floats, if_less, load, splat, store, total
+from windfirm.simd.double import LANES, Floats, load, splat, store, total
+from windfirm.simd.vectors import where
 from windfirm.theilsen.points import just_above, just_below, sort_points
 from windfirm.theilsen.slopes import cut_at, select_slopes
 
@@ -80,7 +81,7 @@ def _fill_slopes(
             for j in range(first_greater[i], n, LANES):
                 rise = load(y, j) - splat(y[i])
                 store(slopes, place, rise / (load(times, j) - splat(times[i])))
-                signs = signs + if_less(zero, rise, one, if_less(rise, zero, -one, zero))
+                signs = signs + where(zero < rise, one, where(rise < zero, -one, zero))
                 place += min(LANES, n - j)
         score[s] = total(signs)
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from windfirm.data import Block
-from windfirm.median.lanes import Floats
 from windfirm.median.search import Median, find_median, sample_size
 from windfirm.median.weighted import spread_evenly
 from windfirm.runtime import Executor, Ref
+from windfirm.simd.double import Floats
 from windfirm.theilsen.columns import INTERCEPT, Terms
 from windfirm.theilsen.design import in_chunks
 from windfirm.theilsen.planes import solve_combinations

@@ -4,7 +4,7 @@ import numpy as np
 
 from windfirm.data import Dataset
 from windfirm.median.gram import solve_gram
-from windfirm.median.lanes import Floats
+from windfirm.simd.double import Floats
 from windfirm.theilsen.columns import INTERCEPT, Terms, find_residuals, weighted_gram
 from windfirm.theilsen.design import count_rows, fetch_rows, scale_terms, to_columns
 

@@ -1,4 +1,4 @@
-"""A `range` that the compiler leaves as it is written.
+"""Loops that the compiler leaves as they are written.
 
 Most nodes hold a handful of rows. Unrolling or vectorising a loop over them adds branches on its
 length, which are mispredicted and cost more than the loop does.
@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
-from windfirm.forest.pointers import native
+from windfirm.simd.native import native
 
 
 class StepsType(types.SimpleIteratorType):
@@ -54,3 +54,14 @@ def _emit_next(context: Any, builder: Any, _: Any, arguments: Any, result: Any) 
     builder.store(builder.add(count, state.step, flags=["nsw"]), state.counter)
     # LLVM reshapes no loop that holds assembly, even an empty string of it.
     builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+
+def _emit_never(_: Any, builder: Any, __: Any) -> None:
+    # A routine inherits Numba's `forceinline` from its caller.
+    builder.function.attributes.discard("alwaysinline")
+    builder.function.attributes.add("noinline")
+
+
+@native(types.none, _emit_never)
+def never_inline() -> None:
+    """Keep the calling routine apart, so that its loop has the registers to itself."""

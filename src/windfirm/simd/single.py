@@ -1,77 +1,22 @@
-"""A vector of sixteen float32 lanes for compiled code, in portable LLVM IR.
+"""Vectors of sixteen float32 or int32."""
 
-The split search keeps one candidate feature in each lane. Lanes support `+ - * /` and
-comparisons; the masks that those give support `& | ~`. Vectors of int32 support
-`+ * & ^ >> <`. Without the compiler all are arrays.
-"""
-
-import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, models, register_model, type_callable
 
-from windfirm.forest.pointers import INT32, call_llvm, native
 from windfirm.jit import inline
+from windfirm.simd.loops import steps
+from windfirm.simd.native import INT32, call_llvm, native
+from windfirm.simd.vectors import IN_LLVM, broadcast, load, mask, singles, store, where, words
+
+__all__ = ["load", "store", "where"]
 
 LANES = 16
-FLOATS = ir.VectorType(ir.FloatType(), LANES)
-WORDS = ir.VectorType(INT32, LANES)
-FLAGS = ir.VectorType(ir.IntType(1), LANES)
-
-
-class LanesType(types.Type):
-    """Numba's name for an LLVM vector."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-
-
-lanes, words, mask = LanesType("lanes"), LanesType("words"), LanesType("mask")
-VECTORS = {lanes: FLOATS, words: WORDS, mask: FLAGS}
-
-
-@register_model(LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, VECTORS[kind])
-
-
-def _define(function: Any, operand: Any, result: Any, instruction: str, *prefix: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: result if a == b == operand else None)
-    lower_builtin(function, operand, operand)(
-        lambda context, builder, _, pair: getattr(builder, instruction)(*prefix, *pair)
-    )
-
-
-_define(operator.add, lanes, lanes, "fadd")
-_define(operator.sub, lanes, lanes, "fsub")
-_define(operator.mul, lanes, lanes, "fmul")
-_define(operator.truediv, lanes, lanes, "fdiv")
-_define(operator.lt, lanes, mask, "fcmp_ordered", "<")
-_define(operator.le, lanes, mask, "fcmp_ordered", "<=")
-_define(operator.eq, lanes, mask, "fcmp_ordered", "==")
-_define(operator.ne, lanes, mask, "fcmp_unordered", "!=")
-_define(operator.add, words, words, "add")
-_define(operator.mul, words, words, "mul")
-_define(operator.and_, words, words, "and_")
-_define(operator.xor, words, words, "xor")
-_define(operator.rshift, words, words, "ashr")
-_define(operator.lt, words, mask, "icmp_signed", "<")
-_define(operator.and_, mask, mask, "and_")
-_define(operator.or_, mask, mask, "or_")
-type_callable(operator.invert)(lambda _: lambda a: mask if a == mask else None)
-lower_builtin(operator.invert, mask)(lambda context, builder, _, one: builder.not_(*one))
-
-
-def broadcast(builder: Any, value: Any) -> Any:
-    """Emit a vector with `value` in every lane."""
-    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
-    return builder.shuffle_vector(
-        builder.insert_element(empty, value, INT32(0)), empty, WORDS(None)
-    )
+# Float32 lanes add up this many numbers before a float64 takes over.
+STRETCH = 1 << 12
+FLOATS, WORDS = IN_LLVM[singles], IN_LLVM[words]
 
 
 def _words(value: int) -> Any:
@@ -86,7 +31,7 @@ def _emit_splat(context: Any, builder: Any, signature: Any, value: Any) -> Any:
     return broadcast(builder, context.cast(builder, value, signature.args[0], types.float32))
 
 
-@native(lanes, _emit_splat)
+@native(singles, _emit_splat)
 def splat(value: Any) -> Any:
     """Put `value` in every lane."""
     return np.full(LANES, value, np.float32)
@@ -102,25 +47,16 @@ def whole(value: int) -> Any:
     return np.full(LANES, value, np.int32)
 
 
-@native(lanes, lambda _, builder, __, values: builder.bitcast(values, FLOATS))
+@native(singles, lambda _, builder, __, values: builder.bitcast(values, FLOATS))
 def as_floats(values: Any) -> Any:
     """Return the float32 lanes that have these bits."""
     return values.view(np.float32)
 
 
-def like_items(array: Any, *_: Any) -> LanesType:
-    """Return the type of the vectors that a pointer of this type gives."""
-    return words if array.dtype == types.int32 else lanes
-
-
-def _emit_load(_: Any, builder: Any, signature: Any, array: Any, index: Any) -> Any:
-    return builder.load(_place(builder, array, index, VECTORS[signature.return_type]), align=4)
-
-
-@native(like_items, _emit_load)
-def load(array: Any, index: int) -> Any:
-    """Read the lanes that start at `array[index]`."""
-    return array[index : index + LANES].copy()
+@native(words, lambda _, builder, __, values: builder.bitcast(values, WORDS))
+def as_words(values: Any) -> Any:
+    """Return the bits of float32 lanes."""
+    return values.view(np.int32)
 
 
 def _emit_load_where(_: Any, builder: Any, __: Any, array: Any, index: Any, chosen: Any) -> Any:
@@ -129,7 +65,7 @@ def _emit_load_where(_: Any, builder: Any, __: Any, array: Any, index: Any, chos
     return call_llvm(builder, name, FLOATS, place, INT32(4), chosen, FLOATS(None))
 
 
-@native(lanes, _emit_load_where)
+@native(singles, _emit_load_where)
 def load_where(array: Any, index: int, chosen: Any) -> Any:
     """Read only the chosen lanes; the others are zero and may lie beyond the array."""
     values = splat(0)
@@ -137,26 +73,16 @@ def load_where(array: Any, index: int, chosen: Any) -> Any:
     return values
 
 
-def _emit_store(_: Any, builder: Any, __: Any, array: Any, index: Any, values: Any) -> None:
-    builder.store(values, _place(builder, array, index, values.type), align=4)
+@native(singles, lambda _, builder, __, values: builder.sitofp(values, FLOATS))
+def as_numbers(values: Any) -> Any:
+    """Convert int32 lanes to float32."""
+    return values.astype(np.float32)
 
 
-@native(types.none, _emit_store)
-def store(array: Any, index: int, values: Any) -> None:
-    """Write the lanes to `array[index]` and onwards."""
-    array[index : index + LANES] = values
-
-
-def _emit_store_slots(_: Any, builder: Any, __: Any, array: Any, index: Any, values: Any) -> None:
-    whole = builder.mul(builder.fptosi(values, WORDS), _words(LANES))
-    slots = builder.add(whole, WORDS(list(range(LANES))))
-    builder.store(slots, _place(builder, array, index, WORDS), align=4)
-
-
-@native(types.none, _emit_store_slots)
-def store_slots(array: Any, index: int, values: Any) -> None:
-    """Write, as int32, where each lane lies in an array of vectors when its value is the index."""
-    array[index : index + LANES] = values.astype(np.int32) * LANES + np.arange(LANES)
+@native(words, lambda _, builder, __, values: builder.fptosi(values, WORDS))
+def truncated(values: Any) -> Any:
+    """Return the whole parts of lanes that fit int32."""
+    return values.astype(np.int32)
 
 
 def _emit_add_pair(_: Any, builder: Any, __: Any, array: Any, index: Any, *amounts: Any) -> None:
@@ -173,44 +99,6 @@ def add_pair(array: Any, index: int, one: np.float32, other: np.float32) -> None
     array[index : index + 2] += (one, other)
 
 
-def _emit_unzip(context: Any, builder: Any, signature: Any, *halves: Any) -> Any:
-    orders = (WORDS(list(range(start, 2 * LANES, 2))) for start in (0, 1))
-    parts = [builder.shuffle_vector(*halves, order) for order in orders]
-    return context.make_tuple(builder, signature.return_type, parts)
-
-
-@native(types.UniTuple(lanes, 2), _emit_unzip)
-def unzip(front: Any, back: Any) -> tuple[Any, Any]:
-    """Return the first and the second numbers of the pairs in two vectors."""
-    both = np.concatenate([front, back])
-    return both[::2], both[1::2]
-
-
-def _exchanging(distance: int) -> Any:
-    order = WORDS([lane ^ distance for lane in range(LANES)])
-    return native(
-        lanes, lambda _, builder, __, values: builder.shuffle_vector(values, values, order)
-    )
-
-
-@_exchanging(8)
-def other_half(values: Any) -> Any:
-    """Exchange the two halves."""
-    return values[np.arange(LANES) ^ 8]
-
-
-@_exchanging(4)
-def other_quarter(values: Any) -> Any:
-    """Exchange the two quarters of each half."""
-    return values[np.arange(LANES) ^ 4]
-
-
-@native(lambda _, kind, __: kind, lambda _, builder, __, *arguments: builder.select(*arguments))
-def where(chosen: Any, these: Any, others: Any) -> Any:
-    """Take `these` in the chosen lanes and `others` in the rest."""
-    return np.where(chosen, these, others)
-
-
 def _emit_bits(_: Any, builder: Any, __: Any, chosen: Any) -> Any:
     return builder.zext(builder.bitcast(chosen, ir.IntType(LANES)), ir.IntType(64))
 
@@ -221,14 +109,16 @@ def bits(chosen: Any) -> int:
     return int(np.sum(chosen << np.arange(LANES)))
 
 
-def _emit_first(context: Any, builder: Any, signature: Any, chosen: Any) -> Any:
-    return builder.cttz(_emit_bits(context, builder, signature, chosen), ir.IntType(1)(0))
+@native(types.int64, lambda _, builder, __, number: builder.cttz(number, ir.IntType(1)(0)))
+def lowest_bit(number: int) -> int:
+    """Return the place of an int64's lowest set bit."""
+    return (number & -number).bit_length() - 1
 
 
-@native(types.int64, _emit_first)
+@inline
 def first(chosen: Any) -> int:
     """Return the first of the chosen lanes, of which there must be one."""
-    return int(np.argmax(chosen))
+    return lowest_bit(bits(chosen))
 
 
 def _emit_count(context: Any, builder: Any, signature: Any, chosen: Any) -> Any:
@@ -281,19 +171,6 @@ def compress(values: Any, chosen: Any) -> Any:
     return values[np.argsort(~chosen, kind="stable")]
 
 
-def _emit_store_where(_: Any, builder: Any, __: Any, array: Any, at: Any, *rest: Any) -> None:
-    (values, chosen), place = rest, _place(builder, array, at)
-    call_llvm(
-        builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), values, place, INT32(4), chosen
-    )
-
-
-@native(types.none, _emit_store_where)
-def store_where(array: Any, index: int, values: Any, chosen: Any) -> None:
-    """Write only the chosen lanes."""
-    array[index + np.flatnonzero(chosen)] = values[chosen]
-
-
 @native(words, lambda *_: WORDS(list(range(LANES))))
 def lane_numbers() -> Any:
     """Return 0, 1, ..., 15."""
@@ -304,7 +181,7 @@ def _emit_power(_: Any, builder: Any, __: Any, values: Any) -> Any:
     return builder.bitcast(builder.and_(builder.bitcast(values, WORDS), _words(255 << 23)), FLOATS)
 
 
-@native(lanes, _emit_power)
+@native(singles, _emit_power)
 def power_below(values: Any) -> Any:
     """Round positive lanes down to a power of two."""
     return (values.view(np.int32) & 255 << 23).view(np.float32)
@@ -315,7 +192,7 @@ def _emit_exponent(_: Any, builder: Any, __: Any, values: Any) -> Any:
     return builder.sitofp(builder.sub(biased, _words(127)), FLOATS)
 
 
-@native(lanes, _emit_exponent)
+@native(singles, _emit_exponent)
 def exponent(values: Any) -> Any:
     """Return the whole part of the binary logarithm of positive lanes."""
     return ((values.view(np.int32) >> 23) - 127).astype(np.float32)
@@ -333,7 +210,7 @@ def _emit_uniform(_: Any, builder: Any, __: Any, seed: Any) -> Any:
     return builder.fmul(whole, FLOATS([2.0**-24] * LANES))
 
 
-@native(lanes, _emit_uniform)
+@native(singles, _emit_uniform)
 def uniform(seed: int) -> Any:
     """Hash 32 random bits into a number from [0, 1) in each lane."""
     words = _STEPS.view(np.uint32) + np.uint32(seed)
@@ -363,3 +240,17 @@ def _emit_below(_: Any, builder: Any, __: Any, count: Any) -> Any:
 def below(count: int) -> Any:
     """Choose the first `count` lanes."""
     return np.arange(LANES) < count
+
+
+@inline
+def sum_between(array: Any, start: int, end: int) -> float:
+    """Sum a stretch of float32, past which a vector can be read."""
+    if end - start <= LANES:
+        return np.float64(total_of(where(below(end - start), load(array, start), splat(0))))
+    total = 0.0
+    for stretch in steps(start, end, STRETCH):
+        sums = splat(0)
+        for j in steps(stretch, min(stretch + STRETCH, end), LANES):
+            sums = where(below(end - j), sums + load(array, j), sums)
+        total += np.float64(total_of(sums))
+    return total

@@ -8,18 +8,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from windfirm.forest.lanes import (
-    FLOATS,
-    LANES,
-    VECTORS,
-    WORDS,
-    broadcast,
-    lanes,
-    like_items,
-    splat,
-    words,
-)
-from windfirm.forest.pointers import INT32, INT64, call_llvm, native
+from windfirm.simd.native import INT32, INT64, call_llvm, native
+from windfirm.simd.single import FLOATS, LANES, WORDS, splat
+from windfirm.simd.vectors import IN_LLVM, like_items, singles, words
 
 
 def _gather(builder: Any, kind: Any, array: Any, base: Any, indices: Any, chosen: Any) -> Any:
@@ -31,7 +22,7 @@ def _gather(builder: Any, kind: Any, array: Any, base: Any, indices: Any, chosen
 
 
 @native(
-    like_items, lambda _, builder, sig, *rest: _gather(builder, VECTORS[sig.return_type], *rest)
+    like_items, lambda _, builder, sig, *rest: _gather(builder, IN_LLVM[sig.return_type], *rest)
 )
 def gather(array: Any, base: int, indices: Any, chosen: Any) -> Any:
     """Read `array[base + indices]` in the chosen lanes; the others are zero."""
@@ -70,7 +61,7 @@ def _emit_pick(context: Any, builder: Any, signature: Any, *arguments: Any) -> A
     return builder.load(result)
 
 
-@native(lanes, _emit_pick)
+@native(singles, _emit_pick)
 def pick(array: Any, base: int, stride: int, indices: Any, count: int) -> Any:
     """Read `array[base + stride * indices]` into the first 4, 8 or 16 lanes.
 
@@ -81,36 +72,30 @@ def pick(array: Any, base: int, stride: int, indices: Any, count: int) -> Any:
     return values
 
 
-def _emit_unhoisted(_: Any, builder: Any, __: Any, order: Any) -> Any:
-    zero = builder.asm(ir.FunctionType(INT32, [INT32]), "", "=r,0", [INT32(0)], side_effect=True)
-    return builder.or_(order, broadcast(builder, zero))
+def _has_permutes(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
 
 
-@native(words, _emit_unhoisted)
-def unhoisted(order: Any) -> Any:
-    """Return `order`, but inside the loop: only there does LLVM see a `shuffle` as one step."""
-    return order
-
-
-def _emit_shuffle(_: Any, builder: Any, __: Any, values: Any, order: Any) -> Any:
-    result = FLOATS(ir.Undefined)
+def _emit_shuffle(context: Any, builder: Any, _: Any, values: Any, order: Any) -> Any:
+    if _has_permutes(context):
+        # LLVM finds this instruction by itself only where `order` is made in the same block.
+        name = "llvm.x86.avx512.permvar.si.512"
+        moved = call_llvm(builder, name, WORDS, builder.bitcast(values, WORDS), order)
+        return builder.bitcast(moved, values.type)
+    result, order = values.type(ir.Undefined), builder.and_(order, WORDS([LANES - 1] * LANES))
     for lane in map(INT32, range(LANES)):
         value = builder.extract_element(values, builder.extract_element(order, lane))
         result = builder.insert_element(result, value, lane)
     return result
 
 
-@native(lanes, _emit_shuffle)
+@native(lambda kind, _: kind, _emit_shuffle)
 def shuffle(values: Any, order: Any) -> Any:
-    """Return `values[order]`."""
-    return values[order]
+    """Return `values[order % 16]`."""
+    return values[order % LANES]
 
 
-def _emit_is_quick(context: Any, *_: Any) -> Any:
-    return ir.IntType(1)("+avx512f" in context.codegen().magic_tuple()[2])
-
-
-@native(types.boolean, _emit_is_quick)
+@native(types.boolean, lambda context, *_: ir.IntType(1)(_has_permutes(context)))
 def shuffle_is_quick() -> bool:
     """Whether `shuffle` is one instruction on this CPU. It changes no result."""
     return True

@@ -1,0 +1,101 @@
+"""Pack columns of small whole numbers into bit fields, so that more rows stay in the cache.
+
+One-hot columns and the ranks of tied values take a few bits each. The trees do not change.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from windfirm.jit import Matrix, OutMatrix, OutVector, Vector, kernel
+from windfirm.runtime import Spread
+
+# A packed feature's spot holds its word, then five bits each for its shift and its width.
+SPOT_BITS = 10
+WIDEST_FIELD = 15
+# Whatever these bits are, a word is a finite float32.
+USED_BITS = 30
+GLANCED_ROWS = 64
+# Smaller tables are in the cache as they are.
+FEWEST_VALUES = 1 << 17
+
+
+class Packed(NamedTuple):
+    """Rows whose first `n_numbers` words are plain float32."""
+
+    rows: NDArray[np.float32]
+    n_numbers: int
+    spots: NDArray[np.int32]
+
+
+def unpacked_rows(matrix: NDArray[np.float32]) -> Packed:
+    """Describe rows that are left as they are. A spot is then just a word."""
+    return Packed(matrix, matrix.shape[1], np.arange(matrix.shape[1], dtype=np.int32))
+
+
+def pack_fields(spread: Spread, matrix: NDArray[np.float32], pieces: Sequence[slice]) -> Packed:
+    """Pack the matrix if that at least halves it."""
+    n_rows, n_features = matrix.shape
+
+    def bits_in(rows: slice) -> NDArray[np.int32]:
+        bits = np.zeros(n_features, np.int32)
+        _gather_bits(matrix[rows], bits)
+        return bits
+
+    if matrix.size < FEWEST_VALUES or n_features >> 31 - SPOT_BITS:
+        return unpacked_rows(matrix)
+    spots = np.empty(n_features, np.int32)
+    for stretches in ([slice(GLANCED_ROWS)], pieces):
+        n_numbers, row_size = _place(np.bitwise_or.reduce(spread(bits_in, stretches)), spots)
+        if 2 * row_size > n_features:
+            return unpacked_rows(matrix)
+    # Four words can be read from the start of any row.
+    packed = np.zeros((n_rows + 3, row_size), np.float32)
+    spread(lambda rows: _pack(matrix[rows], spots, n_numbers, packed[rows]), pieces)
+    return Packed(packed, n_numbers, spots)
+
+
+@kernel
+def _gather_bits(rows: Matrix[np.float32], bits: OutVector[np.int32]) -> None:
+    """Set the bits that each column's values have, or all bits unless they are small and whole."""
+    for i in range(len(rows)):
+        for j in range(len(bits)):
+            value = rows[i, j]
+            number = np.int32(value if 0 <= value < 1 << WIDEST_FIELD else 0)
+            bits[j] |= number if number == value else -1
+
+
+@kernel
+def _place(bits: Vector[np.int32], spots: OutVector[np.int32]) -> tuple[int, int]:
+    """Give each feature a spot; return the number of plain words, and that of all."""
+    n_numbers = 0
+    for j in range(len(bits)):
+        spots[j], n_numbers = n_numbers << SPOT_BITS, n_numbers + int(bits[j] < 0)
+    word, shift = n_numbers - 1, USED_BITS
+    for j in range(len(bits)):
+        if bits[j] < 0:
+            continue
+        width = 1
+        while bits[j] >> width:
+            width += 1
+        if shift + width > USED_BITS:
+            word, shift = word + 1, 0
+        spots[j], shift = word << SPOT_BITS | shift << 5 | width, shift + width
+    return n_numbers, word + 1
+
+
+@kernel
+def _pack(
+    rows: Matrix[np.float32], spots: Vector[np.int32], n_numbers: int, out: OutMatrix[np.float32]
+) -> None:
+    words = out.view(np.int32)
+    for j in range(len(spots)):
+        word, shift = np.uint64(spots[j] >> SPOT_BITS), spots[j] >> 5 & 31
+        if word < n_numbers:
+            for i in range(len(rows)):
+                out[i, word] = rows[i, j]
+        else:
+            for i in range(len(rows)):
+                words[i, word] = (words[i, word] if shift else 0) | int(rows[i, j]) << shift

@@ -1,0 +1,142 @@
+"""Keep the nodes that wait to be split, and write those that have been into the tree.
+
+Large nodes are split depth first. Small ones, which are most, are set aside by size and split a
+shelf at a time: then loops have one length, and no node waits for the one before it. Each node
+has a seed of its own, so the order changes no split.
+
+Until it is packed, a leaf holds its first row and the complement of its end, and a split holds
+its threshold and its pair of children.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from windfirm.forest.ranks import Source, threshold_between
+from windfirm.forest.state import (
+    ABOVE,
+    AHEAD,
+    BELOW,
+    CLEARING,
+    DEPTH,
+    DRAFT,
+    END,
+    MADE,
+    MIDDLE,
+    NODE,
+    QUESTION,
+    SEED,
+    SHELF,
+    SHELVED,
+    SHELVED_ROWS,
+    STACK,
+    START,
+    TARGET,
+    TOTAL,
+    UNIT,
+    WEIGHT,
+    Crop,
+    Rules,
+    Targets,
+    Work,
+)
+from windfirm.jit import inline, routine
+from windfirm.simd.loops import never_inline, steps
+from windfirm.simd.memory import wide
+from windfirm.simd.single import LANES, below, compress, load, number_of, splat, store, sum_between
+
+
+@routine
+def plant(targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int) -> int:
+    """Set out the rows that have weight in a tree, and return their number."""
+    never_inline()
+    size, weights = 0, WEIGHT * work.stride
+    for i in steps(0, crop.n_rows, 1):
+        row = wide(crop.order[i]) if targets.labelled else i
+        weight = np.float32(1) if rules.even else crop.weights[tree * crop.n_rows + row]
+        work.rows[i], work.amounts[weights + i] = row, weight
+    for i in steps(0, 0 if rules.even else crop.n_rows, LANES):
+        size = _keep_weighty(work, i, crop.n_rows - i, size)
+    size = crop.n_rows if rules.even else size
+    for j in steps(size, size + AHEAD + LANES, 1):
+        work.rows[j] = 0
+    for c in steps(0, work.n_carried - TARGET, 1):
+        place = (TARGET + c) * work.stride
+        for j in steps(0, size, 1):
+            if targets.labelled:
+                work.amounts[place + j] = targets.labels[work.rows[j]]
+            else:
+                work.amounts[place + j] = targets.values[work.rows[j] * targets.width + c]
+    for i in steps(0, crop.n_features, 1):
+        work.importances[i] = 0
+    for i in steps(0, crop.n_positions, 1):
+        work.positions[i] = crop.positions[tree * crop.n_positions + i]
+    work.scales[TOTAL] = sum_between(work.amounts, weights, weights + size)
+    work.scales[UNIT] = 2.0 ** min(-crop.exponents[tree], 1000)
+    return size
+
+
+@inline
+def _keep_weighty(work: Work, start: int, count: int, kept: int) -> int:
+    weights = load(work.amounts, WEIGHT * work.stride + start)
+    weighty = below(count) & (splat(0) < weights)
+    store(work.rows, kept, compress(load(work.rows, start), weighty))
+    store(work.amounts, WEIGHT * work.stride + kept, compress(weights, weighty))
+    return kept + number_of(weighty)
+
+
+@inline
+def shelve(
+    labelled: bool, rules: Rules, work: Work, node: int, depth: int, seed: int, start: int, end: int
+) -> None:
+    """Put a node in line, unless it is plain that it stays a leaf."""
+    size, labels = end - start, TARGET * work.stride
+    splittable = (size >= rules.min_split) & (depth < rules.max_depth)
+    if labelled:
+        splittable &= work.amounts[labels + start] != work.amounts[labels + end - 1]
+    shelf = min(size, STACK)
+    draft = (shelf * SHELF + work.filled[shelf]) * DRAFT
+    work.drafts[draft + NODE], work.drafts[draft + DEPTH] = node, depth
+    work.drafts[draft + START], work.drafts[draft + END] = start, end
+    work.drafts[draft + SEED], work.drafts[draft + MIDDLE] = seed, 0
+    work.filled[shelf] += int(splittable)
+    work.progress[SHELVED] += size * int(splittable & (size < STACK))
+
+
+@inline
+def take_next(work: Work) -> tuple[int, int]:
+    """Return the run of drafts to split next, which is empty if none waits."""
+    full = work.progress[SHELVED] >= SHELVED_ROWS
+    if not work.progress[CLEARING] and (full or not work.filled[STACK]):
+        work.progress[CLEARING] = STACK - 1
+    # Children are smaller than their parents, so one pass downwards clears all shelves.
+    while work.progress[CLEARING]:
+        shelf = work.progress[CLEARING]
+        count, work.filled[shelf], work.progress[CLEARING] = work.filled[shelf], 0, shelf - 1
+        if count:
+            return shelf * SHELF, shelf * SHELF + count
+        work.progress[SHELVED] = 0
+    count = min(work.filled[STACK], 1)
+    work.filled[STACK] -= count
+    return STACK * SHELF + work.filled[STACK], STACK * SHELF + work.filled[STACK] + count
+
+
+@inline
+def branch(
+    labelled: bool, rules: Rules, source: Source, work: Work, words: Any, nodes: int, slot: int
+) -> None:
+    """Write a split draft to the tree at `words[nodes:]`, and shelve its children."""
+    draft, child = slot * DRAFT, work.progress[MADE]
+    start, middle = wide(work.drafts[draft + START]), wide(work.drafts[draft + MIDDLE])
+    end, depth = wide(work.drafts[draft + END]), work.drafts[draft + DEPTH] + 1
+    question, threshold = work.drafts[draft + QUESTION], work.drafts[draft + BELOW]
+    if work.drafts[draft + ABOVE] >= 0:
+        threshold = threshold_between(source, question >> 1, threshold, work.drafts[draft + ABOVE])
+    parent, seed = nodes + 2 * work.drafts[draft + NODE], wide(work.drafts[draft + SEED])
+    words[parent], words[parent + 1], work.questions[child >> 1] = threshold, child >> 1, question
+    work.importances[question >> 1] += work.falls[slot]
+    work.progress[MADE], at = child + 2, nodes + 2 * child
+    words[at], words[at + 1], words[at + 2], words[at + 3] = start, ~middle, middle, ~end
+    seed = seed * 741103597 + 1 & 0x7FFFFFFF
+    shelve(labelled, rules, work, child + 1, depth, seed ^ 0x2545F491, middle, end)
+    shelve(labelled, rules, work, child, depth, seed, start, middle)

@@ -1,0 +1,120 @@
+"""Vectors that fill a cache line, and what all kinds of them can do.
+
+Floats support `+ - * /` and comparisons, whose masks support `& | ~`. Vectors of int32 support
+`+ * & ^ << >> <`.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from windfirm.simd.memory import CACHE_LINE
+from windfirm.simd.native import INT32, address, native
+
+
+class VectorType(types.Type):
+    """Numba's name for an LLVM vector."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+
+
+singles, doubles, words = VectorType("singles"), VectorType("doubles"), VectorType("words")
+mask, double_mask = VectorType("mask"), VectorType("double mask")
+IN_LLVM = {
+    singles: ir.VectorType(ir.FloatType(), 16),
+    doubles: ir.VectorType(ir.DoubleType(), 8),
+    words: ir.VectorType(INT32, 16),
+    mask: ir.VectorType(ir.IntType(1), 16),
+    double_mask: ir.VectorType(ir.IntType(1), 8),
+}
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, IN_LLVM[kind])
+
+
+def _define(function: Any, operand: Any, result: Any, instruction: str, *prefix: str) -> None:
+    type_callable(function)(lambda _: lambda a, b: result if a == b == operand else None)
+    lower_builtin(function, operand, operand)(
+        lambda context, builder, _, pair: getattr(builder, instruction)(*prefix, *pair)
+    )
+
+
+def _define_unary(function: Any, operand: Any, instruction: str) -> None:
+    type_callable(function)(lambda _: lambda a: operand if a == operand else None)
+    lower_builtin(function, operand)(
+        lambda context, builder, _, one: getattr(builder, instruction)(*one)
+    )
+
+
+for _floats, _flags in ((singles, mask), (doubles, double_mask)):
+    _define(operator.add, _floats, _floats, "fadd")
+    _define(operator.sub, _floats, _floats, "fsub")
+    _define(operator.mul, _floats, _floats, "fmul")
+    _define(operator.truediv, _floats, _floats, "fdiv")
+    _define(operator.lt, _floats, _flags, "fcmp_ordered", "<")
+    _define_unary(operator.neg, _floats, "fneg")
+_define(operator.le, singles, mask, "fcmp_ordered", "<=")
+_define(operator.eq, singles, mask, "fcmp_ordered", "==")
+_define(operator.ne, singles, mask, "fcmp_unordered", "!=")
+_define(operator.add, words, words, "add")
+_define(operator.mul, words, words, "mul")
+_define(operator.and_, words, words, "and_")
+_define(operator.xor, words, words, "xor")
+_define(operator.rshift, words, words, "ashr")
+_define(operator.lshift, words, words, "shl")
+_define(operator.lt, words, mask, "icmp_signed", "<")
+_define(operator.and_, mask, mask, "and_")
+_define(operator.or_, mask, mask, "or_")
+_define_unary(operator.invert, mask, "not_")
+
+
+def broadcast(builder: Any, value: Any, count: int = 16) -> Any:
+    """Emit a vector with `value` in every lane."""
+    empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
+    first = builder.insert_element(empty, value, INT32(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(INT32, count)(None))
+
+
+def like_items(array: Any, *_: Any) -> VectorType:
+    """Return the type of the vectors that an array or pointer of this type gives."""
+    return {types.float32: singles, types.float64: doubles, types.int32: words}[array.dtype]
+
+
+def vector_at(context: Any, builder: Any, signature: Any, array: Any, index: Any) -> Any:
+    """Emit a pointer to the vector that starts at an item of the first argument."""
+    kind = IN_LLVM[like_items(signature.args[0])]
+    return builder.bitcast(address(context, builder, signature, array, index), kind.as_pointer())
+
+
+def _emit_load(context: Any, builder: Any, *arguments: Any) -> Any:
+    return builder.load(vector_at(context, builder, *arguments), align=4)
+
+
+@native(like_items, _emit_load)
+def load(array: Any, index: int) -> Any:
+    """Read the lanes that start at `index` of a contiguous array, taken as flat."""
+    return array.reshape(-1)[index : index + CACHE_LINE // array.itemsize].copy()
+
+
+def _emit_store(context: Any, builder: Any, *arguments: Any) -> None:
+    builder.store(arguments[-1], vector_at(context, builder, *arguments[:-1]), align=4)
+
+
+@native(types.none, _emit_store)
+def store(array: Any, index: int, values: Any) -> None:
+    """Write the lanes to `index` and onwards."""
+    array.reshape(-1)[index : index + len(values)] = values
+
+
+@native(lambda _, kind, __: kind, lambda _, builder, __, *arguments: builder.select(*arguments))
+def where(chosen: Any, these: Any, others: Any) -> Any:
+    """Take `these` in the chosen lanes and `others` in the rest."""
+    return np.where(chosen, these, others)
