@@ -164,20 +164,16 @@ def _adapter(hint: Any, nested: bool) -> Callable[[Any], Any] | None:
             return _frozen if nested else _contiguous
         if nested:
             raise TypeError("a Strided array must be an argument of its own, not a tuple's field")
-        return _aligned
+        return None
     if issubclass(hint, tuple):
         build = _adapting(hint, _fields(hint), nested=True)
         return None if build is hint else lambda fields: build(*fields)
     return hint if nested else None
 
 
-def _aligned(array: NDArray[Any]) -> NDArray[Any]:
-    return array if array.flags.aligned else array.copy()
-
-
 def _contiguous(array: NDArray[Any]) -> NDArray[Any]:
-    flags = array.flags
-    return array if flags.aligned and flags.c_contiguous else array.copy()
+    """Arrays from Dask are often unaligned. Kernels read those as they lie, as CPUs allow."""
+    return array if array.flags.c_contiguous else array.copy()
 
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:

@@ -39,7 +39,7 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, rules: Rules) -> Layout:
     first_level[encoding.categorical] = encoding.first_level[:-1]
     step = max(1, PIECE // n_features)
     pieces = [slice(start, start + step) for start in range(0, n_rows, step)]
-    ready = X.dtype == np.float32 and X.flags.c_contiguous and X.flags.aligned
+    ready = X.dtype == np.float32 and X.flags.c_contiguous
     matrix = X
     if not (ready and is_plain(encoding) and rules.random):
         matrix = np.empty(X.shape, np.float32)
@@ -60,7 +60,6 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, rules: Rules) -> Layout:
         return Layout(features)
     offset, scale = np.zeros(n_features), np.ones(n_features)
     offset[encoding.shifted], scale[encoding.shifted] = encoding.offset, encoding.scale
-    X = np.require(X, requirements="A")
     source = Source(X.ctypes.data, X.strides[0], X.strides[1], X.dtype == np.float64, offset, scale)
     return Layout(features, source, X)
 

@@ -30,7 +30,7 @@ class Walker:
 
     def __init__(self, grove: Grove) -> None:
         self.grove = grove
-        self.trees = [np.require(words, requirements=["C", "A"]) for words in grove.trees]
+        self.trees = [np.ascontiguousarray(words) for words in grove.trees]
         self.addresses = np.array([words.ctypes.data for words in self.trees], np.int64)
         self.first_level = np.full(len(grove.importances), -1, np.int32)
         self.first_level[grove.encoding.categorical] = grove.encoding.first_level[:-1]

@@ -18,6 +18,19 @@ _ANY_LOOPBACK_PORT = "127.0.0.1:0"
 # Dask's own setting makes glibc map fresh pages for every array over 128 kB, which slows kernels
 # with scratch arrays. Blocks of data must stay above the new limit, or spilling frees nothing.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": 1 << 20, "MALLOC_TRIM_THRESHOLD_": 1 << 26}
+# Dask's default of a second leaves workers idle at the end of a fit.
+_STEALING = {"distributed.scheduler.work-stealing-interval": "100ms"}
+_WITHOUT_DASHBOARD = {
+    # Dask always opens an HTTP port, which has no key; this leaves nothing behind it.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # These samples are for the dashboard, and take a twentieth of a core in each process.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.disk": False,
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.admin.tick.interval": "500ms",
+}
 _FILE_KEYS = ("class", "arguments", "scale", "adapt", "tls")
 
 
@@ -118,12 +131,9 @@ def _start(kind: type, arguments: dict[str, Any], settings: dict[str, Any], dash
     with ExitStack() as started:
         key = "distributed.nanny.pre-spawn-environ"
         started.enter_context(dask.config.set({key: dask.config.get(key) | _ALLOCATOR}))
-        if not dashboard:
-            # Dask always opens an HTTP port, which has no key; this leaves nothing behind it.
-            roles = ("scheduler", "worker")
-            started.enter_context(
-                dask.config.set({f"distributed.{r}.http.routes": [] for r in roles})
-            )
+        started.enter_context(
+            dask.config.set(_STEALING | ({} if dashboard else _WITHOUT_DASHBOARD))
+        )
         if settings.get("tls", True):
             if "security" not in inspect.signature(kind).parameters:
                 raise ValueError(
