@@ -7,7 +7,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-REPEAT_SECONDS = 2
+REPEAT_SECONDS = 1
 MOST_RUNS = 200
 COLD_RUN_SECONDS = 5
 

@@ -71,7 +71,7 @@ class Means(RegressorMixin, Estimator):
 
     def fit(self, X, y, sample_weight=None):
         with self._training(X, y, sample_weight) as data:
-            self.seen_ = data.executor.fetch(data.whole())
+            self.seen_ = data.executor.fetch(data.parts(1)[0])
         return self
 
     @lazy_rows

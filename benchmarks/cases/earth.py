@@ -1,6 +1,7 @@
 """Earth beside R earth and py-earth2."""
 
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ def friedman(n_rows, n_features=20, n_outputs=1, n_test=10_000, change=None):
     """Friedman's first function; further outputs take it with other weights on its parts."""
     random = np.random.default_rng(0)
     X = random.random((n_rows + n_test, n_features))
-    x = X.T
+    x = [X[:, j % n_features] for j in range(5)]
     parts = [10 * np.sin(np.pi * x[0] * x[1]), 20 * (x[2] - 0.5) ** 2, 10 * x[3], 5 * x[4]]
     y = sum(parts)
     if n_outputs > 1:
@@ -82,6 +83,8 @@ def trial(make, task, data):
     X, y, X_test, y_test = (data[name] for name in ("X", "y", "X_test", "y_test"))
     if task == "table":
         X, X_test = as_table(X), as_table(X_test)
+    if task == "polars":
+        X, X_test = import_module(task).DataFrame(X), import_module(task).DataFrame(X_test)
     if task in ("predict", "transform", "predict_deriv"):
         model = make().fit(X, y)
         score = r2_score(y_test, model.predict(X_test))
@@ -109,19 +112,22 @@ def py_earth(task, settings, data):
     return trial(partial(Earth, **settings), task, data)
 
 
-def case(name, data, target, terms=41, task="fit", fast=0, peers="R", r="", long=False):
+def case(name, data, target, terms=41, task="fit", fast=0, peers="R", r="", long=False, **more):
     """Degree 2 and `terms` terms for all, or the defaults. `fast` is the length of the queue.
 
     Without it, windfirm searches every parent. R earth always keeps its default queue of 20: with
     a shorter one it falls short of our R², and that run is shown beside it without a target.
     """
     settings = {"max_degree": 2, "max_terms": terms, "thresh": 0} if terms else {}
+    settings |= more
     if fast:
         settings |= {"use_fast": True, "fast_K": fast}
     r_settings = ", ".join(filter(None, [terms and f"degree = 2, nk = {terms}, thresh = 0", r]))
     rivals = {}
     if "R" in peers:
-        rivals["R earth"] = RScript("earth.R", task.replace("table", "fit"), f" {r_settings}")
+        rivals["R earth"] = RScript(
+            "earth.R", "fit" if task in ("table", "polars") else task, f" {r_settings}"
+        )
     if fast:
         rivals[f"R earth, fast.k={fast}"] = RScript(
             "earth.R", task, f"{r_settings}, fast.k = {fast}"
@@ -134,9 +140,10 @@ def case(name, data, target, terms=41, task="fit", fast=0, peers="R", r="", long
 
 
 MILLION = partial(friedman, 500, n_test=1_000_000)
+INTERVALS = 'nfold = 5, ncross = 3, varmod.method = "lm"'
 WEIGHTS = 'weights = load_array("weight")'
 
-# py-earth2 is many times slower than R earth, so it runs on the small cases and on one long one.
+# py-earth2 is many times slower than R earth, so it runs on the small cases.
 CASES = [
     case("ozone1, defaults", ozone, 2, terms=None, peers="R py"),
     case("10,000 x 20, 41 terms", partial(friedman, 10_000), 15),
@@ -159,6 +166,17 @@ CASES = [
     case("10,000 x 20, float32 Fortran", partial(friedman, 10_000, change=single_fortran), 2),
     case("1,000 x 20, 30% missing", partial(friedman, 1_000, change=gaps), 2, 21, peers="py"),
     case("1,000 x 20, weights", partial(weighted, 1_000), 2, 21, peers="R py", r=WEIGHTS),
+    case("10,000 x 20, Polars", partial(friedman, 10_000), 2, task="polars"),
+    case(
+        "2,000 x 20, five folds",
+        partial(friedman, 2000),
+        2,
+        21,
+        r='nfold = 5, pmethod = "cv"',
+        cv=5,
+    ),
+    case("2,000 x 20, intervals", partial(friedman, 2000), 2, 21, r=INTERVALS, intervals=True),
+    case("2,000 x 20, smooth", partial(friedman, 2000), 2, 21, peers="py", smooth=True),
     case("10,000 x 11, 200 levels", partial(levels, 10_000, 200), 2, task="table", peers="R"),
     *(
         case(
@@ -171,9 +189,8 @@ CASES = [
         )
         for count in (2, 100)
     ),
-    case("10,000 x 20, beside py-earth2", partial(friedman, 10_000), 15, peers="py", long=True),
     # Too large for the peers: these show how time and memory grow.
     case("100,000 x 100, 101 terms", partial(friedman, 100_000, 100), 0, 101, peers=""),
     case("1,000,000 x 100, 101 terms", partial(friedman, 10**6, 100), 0, 101, peers="", long=True),
-    case("5,000,000 x 5, defaults", partial(friedman, 5 * 10**6, 5), 2, None, peers="R", long=True),
+    case("5,000,000 x 2, defaults", partial(friedman, 5 * 10**6, 2), 2, None, peers="R", long=True),
 ]

@@ -1,4 +1,4 @@
-"""NDCG, bagging, reading files, saved models and the command line.
+"""NDCG, bagging, reading files and saved models.
 
 A target of 0.83 stands for "within 1.2 times the library call that bounds the work".
 """
@@ -6,8 +6,6 @@ A target of 0.83 stands for "within 1.2 times the library call that bounds the w
 import atexit
 import io
 import shutil
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -19,6 +17,7 @@ from benchmarks.case import Case, Trial
 from benchmarks.forest_data import friedman, web_search
 
 BOUND = 0.83
+DAY_FIRST = "%d/%m/%Y %H:%M"
 
 
 def scratch(name, content=b""):
@@ -50,16 +49,18 @@ def their_ndcg(data):
     return Trial(lambda: ndcg_score(y, scores, k=5), float)
 
 
-def bagging(data, library, member):
-    from sklearn import ensemble
+def members():
+    from sklearn.ensemble import HistGradientBoostingRegressor
     from sklearn.tree import DecisionTreeRegressor
 
-    members = {
-        "trees": DecisionTreeRegressor(),
-        "boosting": ensemble.HistGradientBoostingRegressor(),
-    }
+    return {"trees": DecisionTreeRegressor(), "boosting": HistGradientBoostingRegressor()}
+
+
+def bagging(data, library, member):
+    from sklearn import ensemble
+
     kind = (wf if library == "windfirm" else ensemble).BaggingRegressor
-    model = kind(members[member], 10, n_jobs=2, random_state=0)
+    model = kind(members()[member], 10, n_jobs=2, random_state=0)
     return Trial(
         lambda: model.fit(data["X"], data["y"]),
         lambda fitted: fitted.score(data["X_test"], data["y_test"]),
@@ -68,26 +69,26 @@ def bagging(data, library, member):
 
 
 def members_alone(data, member):
-    """Ten members' own fits, two at a time, on samples that are drawn already."""
-    from concurrent.futures import ThreadPoolExecutor
-
+    """Ten members' own fits, in two processes, on samples that are drawn already."""
+    from joblib import Parallel, delayed
     from sklearn import clone
-    from threadpoolctl import threadpool_limits
 
-    template = bagging(data, "windfirm", member).warm_up().estimator
+    template = members()[member]
     random, n_rows = np.random.default_rng(0), len(data["y"])
     draws = [np.unique(random.integers(n_rows, size=n_rows), return_counts=True) for _ in range(10)]
     samples = [(data["X"][rows], data["y"][rows], 1.0 * counts) for rows, counts in draws]
 
     def fit(sample):
-        with threadpool_limits(1, "openmp"):
-            return clone(template).fit(*sample)
+        return clone(template).fit(*sample)
+
+    def run(rows=None):
+        return Parallel(2)(delayed(fit)([part[:rows] for part in sample]) for sample in samples)
 
     def score(fitted):
         mean = np.mean([each.predict(data["X_test"]) for each in fitted], axis=0)
         return 1 - np.mean((mean - data["y_test"]) ** 2) / data["y_test"].var()
 
-    return Trial(lambda: list(ThreadPoolExecutor(2).map(fit, samples)), score, lambda: None)
+    return Trial(run, score, partial(run, 200))
 
 
 def ranking_text():
@@ -112,17 +113,23 @@ def their_ranking(data, query_id):
     return Trial(lambda: load_svmlight_file(path, query_id=query_id), lambda read: read[1].mean())
 
 
-def table_text(megabytes):
-    """Eighteen columns of numbers, one of text and a target, as a block and its repeats."""
+def table_text(megabytes, form="plain"):
+    """Columns of numbers, one of text and a target, as a block and its repeats."""
     import pyarrow as pa
-    from pyarrow import csv
+    from pyarrow import compute, csv
 
-    data, text = friedman(50_000, 18, dtype=np.float64), io.BytesIO()
+    rows, width = (400, 5000) if form == "5,000 columns" else (50_000, 18)
+    data, text = friedman(rows, width, 0, np.float64), io.BytesIO()
     columns = {f"x{i}": column.round(6) for i, column in enumerate(data["X"].T)}
-    columns["town"] = np.array(["Bern", "Chur", "Sion", "Zug"])[np.arange(50_000) % 4]
+    columns["town"] = np.array(["Bern", "Chur", "Sion", "Zug"])[np.arange(rows) % 4]
+    if form == "day-first dates":
+        days = pa.array(np.random.default_rng(0).integers(0, 10**9, rows), pa.timestamp("s"))
+        columns["day"] = compute.strftime(days, DAY_FIRST)
     csv.write_csv(pa.table(columns | {"y": data["y"].round(6)}), text)
-    header, _, block = text.getvalue().partition(b"\n")
+    marks = bytes.maketrans(b",.", b";," if form == "decimal commas" else b",.")
+    header, _, block = text.getvalue().translate(marks).partition(b"\n")
     return {
+        "form": form,
         "header": header + b"\n",
         "block": block,
         "repeats": round(megabytes * 1e6 / len(block)),
@@ -130,50 +137,50 @@ def table_text(megabytes):
 
 
 def table_file(data):
-    path = scratch("table.csv", data["header"])
+    import pyarrow.parquet
+    from pyarrow import csv
+
+    with_ids = data["form"] == "identifiers"
+    path = scratch("table.csv", b"id," * with_ids + data["header"])
     with path.open("ab") as file:
-        file.writelines([data["block"]] * data["repeats"])
+        for repeat in range(data["repeats"]):
+            lines = enumerate(data["block"].splitlines(True)) if with_ids else ()
+            file.writelines(
+                [b"u%x-%d,%s" % (i, repeat, line) for i, line in lines] or [data["block"]]
+            )
+    if data["form"] == "Parquet":
+        pyarrow.parquet.write_table(csv.read_csv(path), path := path.with_suffix(".parquet"))
     return path
+
+
+def with_pyarrow(path, form):
+    """It is told what read_table has to find out."""
+    from pyarrow import csv, parquet
+
+    commas = form == "decimal commas"
+    parsing = csv.ParseOptions(delimiter=";" if commas else ",")
+    converting = csv.ConvertOptions(
+        decimal_point="," if commas else ".", timestamp_parsers=[DAY_FIRST]
+    )
+    table = (
+        parquet.read_table(path)
+        if form == "Parquet"
+        else csv.read_csv(path, parse_options=parsing, convert_options=converting)
+    )
+    return table.to_pandas(strings_to_categorical=True)
 
 
 def reading(data, library):
     import pandas as pd
     import polars as pl
-    from pyarrow import csv
 
     readers = {
         "windfirm": wf.read_table,
-        "pyarrow": lambda path: csv.read_csv(path).to_pandas(strings_to_categorical=True),
+        "pyarrow": partial(with_pyarrow, form=data["form"]),
         "pandas": pd.read_csv,
         "polars": pl.read_csv,
     }
     return Trial(partial(readers[library], table_file(data)), lambda table: table["y"].mean())
-
-
-BY_HAND = """
-import sys, windfirm as wf
-from pyarrow import csv
-table = csv.read_csv(sys.argv[1])
-model = wf.ExtraTreesRegressor(4, max_depth=8, random_state=0)
-wf.save(model.fit(table.drop_columns("y"), table["y"]), sys.argv[2])
-"""
-
-
-def command_line(data, by_hand):
-    """A whole process, with a fit so small that it cannot hide the reading."""
-    small, out = table_file(data | {"repeats": 1}), scratch("model.wf")
-
-    def run(path):
-        options = ["--target", "y", "--n-estimators", "4", "--max-depth", "8", "--out", out]
-        ours = ["-m", "windfirm", "fit", "extra-trees", path, *options]
-        command = ["-c", BY_HAND, path, out] if by_hand else ours
-        subprocess.run([sys.executable, *command], check=True, capture_output=True)
-
-    def score(_):
-        table = wf.read_table(small)
-        return wf.load(out).score(table.drop(columns="y"), table["y"])
-
-    return Trial(partial(run, table_file(data)), score, partial(run, small))
 
 
 def storing(data, library, step):
@@ -233,13 +240,16 @@ CASES = [
         {name: partial(reading, library=name) for name in ("pyarrow", "pandas", "polars")},
         {"pyarrow": BOUND},
     ),
-    Case(
-        "files command line, 1 GB of CSV to a saved model",
-        partial(table_text, 1000),
-        "R²",
-        partial(command_line, by_hand=False),
-        {"pyarrow and the fit": partial(command_line, by_hand=True)},
-        {"fastest": BOUND},
+    *(
+        Case(
+            f"files read_table 200 MB, {form}",
+            partial(table_text, 200, form),
+            "mean y",
+            partial(reading, library="windfirm"),
+            {"pyarrow": partial(reading, library="pyarrow")},
+            {"pyarrow": BOUND},
+        )
+        for form in ("decimal commas", "day-first dates", "identifiers", "5,000 columns", "Parquet")
     ),
     *(
         Case(

@@ -18,6 +18,7 @@ MODULES = {OURS: "windfirm", SKLEARN: "sklearn.ensemble", INTEL: "sklearnex.ense
 RF, ET = "RandomForestRegressor", "ExtraTreesRegressor"
 RFC, ETC = "RandomForestClassifier", "ExtraTreesClassifier"
 THREADS = 2
+KEYS = "X", "X_test"
 
 
 class Yggdrasil:
@@ -107,6 +108,19 @@ def quantiles(library: str, name: str, trees: int, options: dict, data: Data) ->
     return Trial(run, lambda bounds: np.mean((bounds[0] <= y) & (y <= bounds[1])))
 
 
+def importances(library: str, name: str, trees: int, options: dict, data: Data) -> Trial:
+    model = make(library, name, trees, **options).fit(data["X"], data["y"])
+    return Trial(lambda: model.feature_importances_, lambda shares: shares[:5].sum())
+
+
+def with_levels(library: str, name: str, trees: int, options: dict, data: Data) -> Trial:
+    """The last column is a category. The peers read its codes as numbers, their fastest way."""
+    if library == OURS:
+        levels = {key: frame("pandas", data[key]).astype({"x20": "category"}) for key in KEYS}
+        data = data | levels
+    return fitting(library, name, trees, options, data)
+
+
 def case(title, name, trees, data, peers=(SKLEARN, INTEL), targets=None, task=fitting, **options):
     """With no `targets`, the case belongs to the survey."""
     contenders = {
@@ -115,7 +129,8 @@ def case(title, name, trees, data, peers=(SKLEARN, INTEL), targets=None, task=fi
         else partial(task, peer, name, trees, options)
         for peer in peers
     }
-    metric = "coverage" if task is quantiles else "accuracy" if "Classifier" in name else "R²"
+    metrics = {quantiles: "coverage", importances: "true features' share"}
+    metric = metrics.get(task, "accuracy" if "Classifier" in name else "R²")
     return Case(
         f"forest {'' if targets else 'survey '}{title}, {name}, {trees} trees",
         data,
@@ -132,7 +147,7 @@ def changed(change, make_data=partial(friedman, 50_000, 20)):  # noqa: B008
 
     def data() -> Data:
         found = make_data()
-        return found | {key: change(found[key]) for key in ("X", "X_test")}
+        return found | {key: change(found[key]) for key in KEYS}
 
     return data
 
@@ -155,6 +170,20 @@ def five_outputs() -> Data:
     for part in ("", "_test"):
         data[f"y{part}"] = data[f"y{part}"][:, None] + 10 * data[f"X{part}"][:, 5:10]
     return data
+
+
+def many_levels() -> Data:
+    data, random = friedman(50_000, 20), np.random.default_rng(1)
+    effect = 2 * random.normal(size=5000)
+    for X, y in (("X", "y"), ("X_test", "y_test")):
+        codes = random.integers(len(effect), size=len(data[y]))
+        data[X], data[y] = np.column_stack([data[X], codes]), data[y] + effect[codes]
+    return data
+
+
+def counts() -> Data:
+    data, random = friedman(50_000, 20), np.random.default_rng(1)
+    return data | {y: random.poisson(data[y].clip(0) / 4) * 1.0 for y in ("y", "y_test")}
 
 
 def sorted_rows() -> Data:
@@ -212,6 +241,16 @@ CASES = [
     case("fit sparse 5,000 x 5,000", ET, 4, partial(words, 5000, 5000, 5), ALONE),
     case("fit mostly missing", RF, 10, changed(mostly_missing), ALONE),
     case("fit heavily tied", RF, 20, changed(lambda X: np.floor(3 * X))),
+    case("fit 5,000 levels", RF, 10, many_levels, task=with_levels),
+    case("fit Poisson", RF, 6, counts, ALONE, criterion="poisson"),
+    case(
+        "fit 5,000,000 x 10, depth 8",
+        RFC,
+        4,
+        partial(clusters, 5 * 10**6, 10, 2),
+        (INTEL,),
+        max_depth=8,
+    ),
     case("fit sorted", RF, 20, sorted_rows),
     case("fit weights", ET, 20, weighted),
     case("fit five outputs", RF, 10, five_outputs, ALONE),
@@ -221,6 +260,22 @@ CASES = [
     case("fit out of bag", RFC, 30, three_classes, oob_score=True),
     case("predict depth 3", RF, 100, to_predict, (*TWO, "YDF"), task=many_rows, max_depth=3),
     case("predict sparse", RFC, 50, partial(words, 5000, 50_000, 5), ALONE, task=many_rows),
+    case(
+        "predict_proba, 100 classes",
+        RFC,
+        20,
+        partial(clusters, 10_000, 30, 100, 100_000),
+        task=partial(predicting, "predict_proba", 100_000),
+    ),
+    case(
+        "predict 100 rows",
+        RF,
+        100,
+        to_predict,
+        (*TWO, "YDF"),
+        task=partial(predicting, "predict", 100),
+    ),
+    case("importances", ET, 100, to_predict, ALONE, task=importances),
     case("apply", ET, 100, to_predict, ALONE, task=partial(predicting, "apply", 100_000)),
     case("quantiles", ET, 100, to_predict, ALONE, task=quantiles, quantiles=True),
 ]

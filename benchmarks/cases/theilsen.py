@@ -78,6 +78,17 @@ def classical(name, data, target, subsets=10_000, **options):
     )
 
 
+def predicting(data, make):
+    model = make().fit(data["X"][:300], data["y"][:300])
+    return Trial(lambda: model.predict(data["X"]), lambda found: np.std(found - data["y"]))
+
+
+def product(data):
+    """The check that all values are finite, which every estimator owes, and the product."""
+    X, slopes = data["X"], data["truth"]
+    return Trial(lambda: np.isfinite(X.sum()) and X @ slopes + 0.1, lambda f: np.std(f - data["y"]))
+
+
 def points_on_line(n_points, tied=False):
     rng = np.random.default_rng(0)
     x = rng.normal(size=n_points)
@@ -170,6 +181,14 @@ CASES = [
         partial(ours, refine=True),
         {"R lmrob": RScript("lmrob.R")},
         {"fastest": 5},
+    ),
+    Case(
+        "theil-sen predict 1,000,000 x 10",
+        partial(plane, 1_000_000, 10),
+        "RMSE",
+        partial(predicting, make=lambda: wf.TheilSenRegressor(random_state=0)),
+        {"NumPy's check and product": product},
+        {"fastest": 0.83},
     ),
     regression("100 x 5, defaults", partial(plane, 100, 5), 2),
     regression("100 x 5,000, defaults", partial(plane, 100, 5000), 2, jobs=(1,)),

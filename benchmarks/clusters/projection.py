@@ -51,7 +51,9 @@ def project(phases, cores, threads, costs):
         total += phase.client
         if not phase.tasks:
             continue
-        total += (phase.scattered + phase.broadcast * (workers - 1)) / costs.link
+        # Values start on different workers, and the one that holds most sends it to each other.
+        held = max([sum(phase.broadcast) / workers, *phase.broadcast])
+        total += (phase.scattered + held * (workers - 1)) / costs.link
         total += phase.each_alone + phase.each_spread / min(threads, cores)
         most = {"stream": PARTITIONS_A_THREAD * cores, "sweep": cores, "step": workers}[phase.kind]
         count = min(most, len(phase.tasks))

@@ -22,7 +22,7 @@ class Phase:
     each_alone: float = 0.0
     each_spread: float = 0.0
     scattered: int = 0  # bytes that go from the client to a worker
-    broadcast: int = 0  # bytes that then go from that worker to all others
+    broadcast: list[int] = field(default_factory=list)  # what then goes to all others, by value
     returned: int = 0
 
 
@@ -109,19 +109,19 @@ class Recorder(ThreadExecutor):
     def _begin(self, kind, items, arguments):
         phase, self._prepared = self._prepared, Phase(0, "")
         phase.client, phase.kind = time.perf_counter() - self.idle_since, kind
-        phase.scattered = self._send([items, arguments], "one")
-        phase.broadcast += self._send(arguments, "all") if len(items) > 1 else 0
+        phase.scattered = sum(self._send([items, arguments], "one"))
+        phase.broadcast += self._send(arguments, "all") if len(items) > 1 else []
         self._phases.append(phase)
         return phase
 
     def _send(self, value, whom):
-        """Return the bytes in `value` that have not yet gone to one worker, or to all."""
+        """Return the sizes of those values that have not yet gone to one worker, or to all."""
         if isinstance(value, list | tuple):
-            return sum(self._send(item, whom) for item in value)
+            return [size for item in value for size in self._send(item, whom)]
         if not isinstance(value, Ref) or (value, whom) in self._sent:
-            return 0
+            return []
         self._sent.add((value, whom))
-        return self._sizes.get(value, 0)
+        return [self._sizes.get(value, 0)]
 
     @staticmethod
     def _timed(phase, function, items):

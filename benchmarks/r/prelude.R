@@ -13,10 +13,10 @@ load_array <- function(name) {
   values
 }
 
-# The same rule as for Python contenders: the best of the runs that begin within two seconds.
+# The same rule as for Python contenders: the best of the runs that begin within a second.
 measure <- function(run, score) {
   seconds <- c()
-  while (sum(seconds) < 2 && length(seconds) < 200) {
+  while (sum(seconds) < 1 && length(seconds) < 200) {
     start <- Sys.time()
     result <- run()
     seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))

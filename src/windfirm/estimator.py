@@ -69,7 +69,7 @@ class Estimator(BaseEstimator):
             return X.X
         needs = self._needs()
         X, schema = encode(X, needs, self.schema_)
-        gaps = find_gaps(X, schema, needs)
+        gaps = find_gaps(X, schema, needs, self.n_jobs)
         for column in () if new_gaps else (schema.columns[index] for index in sorted(gaps)):
             if not column.has_missing:
                 raise ValueError(

@@ -1,7 +1,11 @@
 """Bagging on real clusters: one answer, Dask input, little memory, partial models."""
 
+import os
+import sys
 import threading
+import time
 
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -10,6 +14,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
@@ -110,3 +115,27 @@ def test_a_failed_job_gives_its_members_and_resumes_from_its_checkpoint(tmp_path
     FailsLater.allowed.release(2)
     resumed = wf.submit(bag, X, y, checkpoint=tmp_path).result()
     np.testing.assert_array_equal(resumed.predict(X), stages[4])
+
+
+class Spinning(RegressorMixin, BaseEstimator):
+    """Holds the GIL while it fits, and notes where."""
+
+    def fit(self, X, y):
+        start = time.thread_time()
+        while time.thread_time() - start < 0.4:
+            pass
+        self.process_, self.mean_ = os.getpid(), y.mean()
+        return self
+
+    def predict(self, X):
+        return np.full(len(X), self.mean_)
+
+
+@pytest.mark.slow
+def test_members_that_hold_the_gil_move_to_processes_and_give_the_same_model():
+    X, y = np.arange(50.0)[:, None], np.arange(50.0)
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    model = wf.BaggingRegressor(Spinning(), 8, n_jobs=2, random_state=0).fit(X, y)
+    assert {member.process_ for member in model.estimators_} > {os.getpid()}
+    means = [y[rows].mean() for rows in model.estimators_samples_]
+    assert [member.mean_ for member in model.estimators_] == means

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from toy_methods import Means
 
-from windfirm.data import open_dataset
-from windfirm.runtime import is_lazy, open_executor
+from windfirm.data import join_blocks, open_dataset
+from windfirm.runtime import in_turn, is_lazy, open_executor
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(1100, 1500)).astype(np.float32)
@@ -40,7 +40,9 @@ def test_every_layout_is_that_of_the_data_in_memory(lazy):
             np.testing.assert_array_equal(executor.fetch(ref), X[:, group], strict=True)
         rows = np.array([1099, 0, 300, 300, 255, 256])
         assert_blocks_equal(executor.fetch(data.take(rows)), rows)
-        assert_blocks_equal(executor.fetch(data.whole()), slice(None))
+        for count in (1, 3):
+            parts = [executor.fetch(part) for part in data.parts(count)]
+            assert_blocks_equal(join_blocks(in_turn, parts), slice(None))
 
 
 def test_a_filtered_frame_has_the_levels_of_all_partitions_and_predicts_lazily():

@@ -15,7 +15,7 @@ import windfirm as wf
 
 pytestmark = pytest.mark.deployment
 
-LINKS = ["host1", "host2"]
+LINKS = ["host1", "host2", "host3"]
 LIMIT = "root tbf rate 100mbit burst 64kb latency 200ms"
 X, y = three_methods.make_data(20_000, 100)
 
@@ -61,11 +61,13 @@ def client(needs, daemon):
         )
 
 
-def received(work):
-    """The bytes that each worker receives during `work`, as a share of X."""
+def received(work, counter="bytes_sent"):
+    """The bytes that each worker receives during `work`, as a share of X; "bytes_recv": sends."""
 
     def count():
-        return np.array([psutil.net_io_counters(pernic=True)[link].bytes_sent for link in LINKS])
+        return np.array(
+            [getattr(psutil.net_io_counters(pernic=True)[link], counter) for link in LINKS]
+        )
 
     before = count()
     work()
@@ -81,9 +83,16 @@ def test_a_forest_sends_each_worker_its_data_once(forest):
 
 
 @pytest.mark.usefixtures("client")
+def test_no_worker_sends_a_forests_data_to_all_the_others():
+    forest = wf.ExtraTreesRegressor(n_estimators=100, max_depth=3)
+    sent = received(lambda: forest.fit(X, y), "bytes_recv")
+    assert sent.max() < 1.2  # From one worker it would be 2.
+
+
+@pytest.mark.usefixtures("client")
 def test_earth_sends_each_worker_its_features_and_a_column_a_step():
     shares = received(lambda: wf.EarthRegressor(max_degree=2, max_terms=21, thresh=0).fit(X, y))
-    assert shares.max() < 0.5 + 20 / X.shape[1]
+    assert shares.max() < 1 / len(LINKS) + 20 / X.shape[1]
 
 
 @pytest.mark.usefixtures("client")

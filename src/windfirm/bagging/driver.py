@@ -30,7 +30,7 @@ def fit_members(X: Pieces, recipe: Recipe, seeds: list[int]) -> Iterator[tuple[i
     # Joining partitions holds them twice for a moment.
     if executor.fits(X.nbytes * (2 if X.held is None else 1) + sample):
         shared = X.whole(), executor.share(recipe)
-        return executor.stream(fit_from_all, seeds, *shared, label="members")
+        return executor.stream(fit_from_all, seeds, *shared, label="members", foreign=True)
 
     most = max(1, int(sampler.n_drawn * executor.room() / sample))
     executor.require(sample, "one member's sample", f"set max_samples={most} or less")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from windfirm.data.schema import Schema
-from windfirm.runtime import Executor, Ref
+from windfirm.runtime import Executor, Ref, Spread
 
 _BLOCK_CELLS = 1 << 19
 _FEWEST_BLOCK_ROWS = 256
@@ -59,9 +59,9 @@ class Dataset(ABC):
         """Return all rows, `block_rows` at a time."""
         return self._blocks
 
-    def whole(self) -> Ref[Block]:
-        """Return all rows as one block."""
-        return self._whole
+    @abstractmethod
+    def parts(self, count: int) -> list[Ref[Block]]:
+        """Return all rows as up to `count` blocks, on different workers."""
 
     @abstractmethod
     def column_groups(self, groups: Sequence[range]) -> list[Ref[Any]]:
@@ -76,15 +76,8 @@ class Dataset(ABC):
         starts = range(0, self.n_rows, self.block_rows)
         return self._cut([slice(i, min(i + self.block_rows, self.n_rows)) for i in starts])
 
-    @cached_property
-    def _whole(self) -> Ref[Block]:
-        return self._join()
-
     @abstractmethod
     def _cut(self, runs: list[slice]) -> list[Ref[Block]]: ...
-
-    @abstractmethod
-    def _join(self) -> Ref[Block]: ...
 
 
 class HeldDataset(Dataset):
@@ -116,5 +109,38 @@ class HeldDataset(Dataset):
     def _cut(self, runs: list[slice]) -> list[Ref[Block]]:
         return [self.executor.share(self._by_row.rows(run, run.start)) for run in runs]
 
-    def _join(self) -> Ref[Block]:
-        return self.executor.share(Block(self._X, self.y, self.weight))
+    def parts(self, count: int) -> list[Ref[Block]]:
+        if count == 1 or self.is_sparse:
+            return [self.executor.share(Block(self._X, self.y, self.weight))]
+        return self._cut(even_runs(self.n_rows, count))
+
+
+def even_runs(length: int, count: int) -> list[slice]:
+    """Cut a range into `count` runs, or fewer if it is shorter."""
+    count = min(count, length)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+def join_blocks(spread: Spread, blocks: Sequence[Block]) -> Block:
+    """Return consecutive dense blocks as one."""
+    if len(blocks) == 1:
+        return blocks[0]
+    starts = np.cumsum([0, *(len(block.X) for block in blocks)]).tolist()
+    X, y, weight = (
+        None if part is None else np.empty((starts[-1], *part.shape[1:]), part.dtype)
+        for part in blocks[0][:3]
+    )
+    joined, step = (
+        Block(X, y, weight, blocks[0].start),
+        max(1, _BLOCK_CELLS // blocks[0].X.shape[1]),
+    )
+
+    def copy(place: tuple[int, int]) -> None:
+        index, first = place
+        for whole, part in zip(joined[:3], blocks[index][:3], strict=True):
+            if whole is not None:
+                rows = part[first : first + step]
+                whole[starts[index] + first :][: len(rows)] = rows
+
+    spread(copy, [(i, at) for i, block in enumerate(blocks) for at in range(0, len(block.X), step)])
+    return joined

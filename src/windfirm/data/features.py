@@ -9,8 +9,10 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from windfirm.data.schema import Schema, array_schema
+from windfirm.runtime import open_executor
 
 _SCAN_CELLS = 1 << 18
+_THREAD_CELLS = 1 << 21
 
 
 class Needs(NamedTuple):
@@ -53,10 +55,12 @@ def encode(X: Any, needs: Needs, schema: Schema | None = None) -> tuple[Any, Sch
     return X, schema
 
 
-def learn(X: Any, needs: Needs, schema: Schema | None = None) -> tuple[Any, Schema]:
+def learn(
+    X: Any, needs: Needs, schema: Schema | None = None, n_jobs: int | None = 1
+) -> tuple[Any, Schema]:
     """Encode training data, and note in the schema which columns have gaps."""
     X, schema = encode(X, needs, schema)
-    if not needs.scans_itself and (gaps := find_gaps(X, schema, needs)):
+    if not needs.scans_itself and (gaps := find_gaps(X, schema, needs, n_jobs)):
         columns = [
             column._replace(has_missing=True) if index in gaps else column
             for index, column in enumerate(schema.columns)
@@ -65,10 +69,10 @@ def learn(X: Any, needs: Needs, schema: Schema | None = None) -> tuple[Any, Sche
     return X, schema
 
 
-def find_gaps(X: Any, schema: Schema, needs: Needs) -> set[int]:
+def find_gaps(X: Any, schema: Schema, needs: Needs, n_jobs: int | None = 1) -> set[int]:
     """Return the columns that hold NaN. Infinity is refused, and so is NaN unless allowed."""
     values = X if isinstance(X, np.ndarray) else X.data
-    if _surely_finite(values):
+    if _surely_finite(values, n_jobs):
         return set()
     if infinite := _columns_where(np.isinf, X):
         raise ValueError(
@@ -84,11 +88,18 @@ def find_gaps(X: Any, schema: Schema, needs: Needs) -> set[int]:
     return gaps
 
 
-def _surely_finite(values: NDArray[Any]) -> bool:
+def _surely_finite(values: NDArray[Any], n_jobs: int | None) -> bool:
     if values.size <= _SCAN_CELLS:
         return bool(np.isfinite(values).all())
-    with np.errstate(all="ignore"):
-        return bool(np.isfinite(values.sum()))
+    values = values.T if values.flags.f_contiguous else values
+    step = max(1, len(values) * _SCAN_CELLS // values.size)
+
+    def is_finite(part: NDArray[Any]) -> bool:
+        return all(np.isfinite(part[at : at + step]).all() for at in range(0, len(part), step))
+
+    parts = np.array_split(values, min(len(values), 1 + values.size // _THREAD_CELLS))
+    with open_executor(n_jobs, local=True) as executor:
+        return all(executor.map(is_finite, parts))
 
 
 def _columns_where(test: Any, X: Any) -> set[int]:

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from windfirm.data.dataset import Block, Dataset
+from windfirm.data.dataset import Block, Dataset, even_runs, join_blocks
 from windfirm.data.features import Needs, encode, learn
 from windfirm.data.schema import Schema, merge
 from windfirm.data.targets import to_array
-from windfirm.runtime import Executor, Ref, partitions
+from windfirm.runtime import Executor, Ref, in_turn, partitions
 
 
 class Survey(NamedTuple):
@@ -89,8 +89,10 @@ class PartitionedDataset(Dataset):
         self.executor.release(*self._pieces)
         return blocks
 
-    def _join(self) -> Ref[Block]:
-        return self.executor.keep(_join_blocks, self.row_blocks())
+    def parts(self, count: int) -> list[Ref[Block]]:
+        blocks = self.row_blocks()
+        runs = [blocks[run] for run in even_runs(len(blocks), count)]
+        return self.executor.keep_each(_join_here, runs, anywhere=True)
 
 
 def gather_column(executor: Executor, pieces: list[Ref[Any]]) -> NDArray[Any]:
@@ -130,24 +132,30 @@ def _cut_block(job: tuple[list[NDArray[Any]], int, int, Block]) -> Block:
     return rest._replace(X=X)
 
 
-def _join_blocks(blocks: list[Block]) -> Block:
-    X, y, weight = (
-        None if parts[0] is None else np.concatenate(parts)
-        for parts in zip(*(block[:3] for block in blocks), strict=True)
-    )
-    return Block(X, y, weight)
+def _join_here(blocks: list[Block]) -> Block:
+    return join_blocks(in_turn, blocks)
 
 
-def _strip(blocks: list[Block], group: range) -> list[tuple[int, NDArray[Any]]]:
-    columns = slice(group.start, group.stop, group.step)
-    return [(block.start, block.X[:, columns].copy(order="F")) for block in blocks]
+class Strip(NamedTuple):
+    """Some columns of several blocks, as one array: many small ones would fragment the heap."""
+
+    X: NDArray[Any]
+    runs: list[slice]
 
 
-def _stack_strips(strips: list[list[tuple[int, NDArray[Any]]]], n_rows: int) -> NDArray[Any]:
-    example = strips[0][0][1]
-    X = np.empty((n_rows, example.shape[1]), dtype=example.dtype, order="F")
-    for start, part in (pair for strip in strips for pair in strip):
-        X[start : start + len(part)] = part
+def _strip(blocks: list[Block], group: range) -> Strip:
+    parts = [block.X[:, group.start : group.stop : group.step].T for block in blocks]
+    runs = [slice(block.start, block.start + len(block.X)) for block in blocks]
+    out = np.empty((len(group), sum(len(block.X) for block in blocks)), blocks[0].X.dtype)
+    return Strip(np.concatenate(parts, axis=1, out=out).T, runs)
+
+
+def _stack_strips(strips: list[Strip], n_rows: int) -> NDArray[Any]:
+    X = np.empty((n_rows, strips[0].X.shape[1]), dtype=strips[0].X.dtype, order="F")
+    for strip in strips:
+        taken = 0
+        for run in strip.runs:
+            X[run] = strip.X[taken : (taken := taken + run.stop - run.start)]
     return X
 
 
@@ -158,7 +166,7 @@ def _pick(job: tuple[list[Block], NDArray[np.int64], NDArray[np.intp]]) -> tuple
     for block in blocks:
         low, high = np.searchsorted(rows, [block.start, block.start + len(block.X)])
         picked.append(block.rows(rows[low:high] - block.start))
-    return places, _join_blocks(picked)
+    return places, _join_here(picked)
 
 
 def _assemble(picks: list[tuple[Any, Block]], count: int) -> Block:

@@ -29,7 +29,7 @@ def open_dataset(
     if "X" in pieces:
         data = PartitionedDataset(executor, pieces["X"], needs, schema)
     else:
-        X, schema = learn(X, needs, schema)
+        X, schema = learn(X, needs, schema, None if executor.remote else executor.width)
         data = HeldDataset(executor, schema, X)
     if y is not None:
         data.y, data.classes = check_target(given["y"], data.n_rows, needs)

@@ -17,6 +17,7 @@ TASK_ROWS = 32768
 SPANNED = 1e-11  # a column with a smaller new share of its squared norm adds nothing
 ORTHONORMAL = 1e-12
 _REJECTED, _AGAIN, _DONE = range(3)
+_FIRST_ROOM = 32
 _WEIGHT = Factor(-1, "linear")
 
 
@@ -40,9 +41,9 @@ class Basis:
         self.n_rows, self.n_outputs = len(targets.y), len(targets.shift)
         self.size = 0
         self._limit = self.n_outputs + max_terms
-        self.vectors = np.empty((min(self._limit, self.n_outputs + 32), self.n_rows))
+        self.vectors = np.empty((min(self._limit, self.n_outputs + _FIRST_ROOM), self.n_rows))
         self.projections = np.empty((len(self.vectors), self.n_outputs))
-        self.columns = np.empty((8, self.n_rows))
+        self.columns = np.empty((_FIRST_ROOM, self.n_rows))
         self.table = TermTable(degree + (targets.weight is not None), 64)
         self.places: dict[int, tuple[int, float]] = {}
         self.extents: dict[int, tuple[float, float, float]] = {}
@@ -101,6 +102,17 @@ class Basis:
         self.rss = max(0.0, self.rss - math.hypot(*projection.tolist()) ** 2)
         scale = math.prod(self.places[factor.feature][1] for factor in term if factor.has_slope)
         return Column(term, triangle, projection, scale)
+
+
+def vectors_held(max_terms: int, n_features: int, n_outputs: int) -> int:
+    """Return the most float64 a row that a basis takes, if every second term has a new feature."""
+
+    def with_copy(room: int, limit: int) -> int:
+        return limit if room >= limit else max(2 * room, with_copy(4 * room, limit))
+
+    vectors = with_copy(n_outputs + _FIRST_ROOM, n_outputs + max_terms)
+    # The outputs are also held as given, and one column is on its way in.
+    return vectors + with_copy(_FIRST_ROOM, min(max_terms // 2, n_features)) + n_outputs + 1
 
 
 def _commonest(codes: NDArray[np.float64]) -> int:

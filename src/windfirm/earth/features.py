@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from windfirm.data import Dataset
 from windfirm.earth import grid
-from windfirm.earth.basis import Column
+from windfirm.earth.basis import Column, vectors_held
 from windfirm.earth.rules import Rules
 from windfirm.earth.shard import CACHE_BYTES
 from windfirm.earth.targets import WIDEST_SPAN
@@ -34,14 +34,15 @@ class FeatureShards:
             return
         data = self._data
         n_workers = min(self.executor.n_workers, len(self._groups))
-        codes = 4 * data.n_rows * data.n_features / n_workers
+        widest = max(map(len, self._groups))
+        share = widest * math.ceil(len(self._groups) / n_workers)
         n_parents = rules.max_terms if rules.max_degree > 1 else 1
         caches = 8 * _TYPICAL_KNOTS * (5 + n_outputs) * n_parents * data.n_features
-        n_columns = min(rules.max_terms // 2, data.n_features)
-        basis = 8 * data.n_rows * (rules.max_terms + n_columns + 2 * n_outputs)
-        # The features as given are needed only to make their codes; then Dask may spill them.
+        basis = 8 * data.n_rows * vectors_held(rules.max_terms, data.n_features, n_outputs)
+        # Dask may spill the features as given, but reads a group back to take one column of it.
+        codes, group = 4 * data.n_rows * share, data.nbytes / data.n_features * widest
         self.executor.require(
-            codes + max(data.nbytes / n_workers, basis + min(caches, CACHE_BYTES) / n_workers),
+            codes + group + basis + min(caches, CACHE_BYTES) / n_workers,
             f"Earth with {rules.max_terms} terms on {data.n_rows:,} rows",
             f"lower max_terms, each of which takes {12 * data.n_rows / 1e6:,.1f} MB, add workers "
             f"to share the {data.nbytes / 1e6:,.0f} MB of features, or raise their memory limit",
@@ -79,7 +80,7 @@ def _split(data: Dataset) -> list[range]:
     n_features, executor = data.n_features, data.executor
     most = _WIDE_SHARD_FEATURES if n_features > grid.WIDE else _SHARD_FEATURES
     # A worker that spilled a group reads it back to take one column, beside the basis.
-    most = max(1, int(min(most, executor.room() / 6 / (data.nbytes / n_features))))
+    most = max(1, int(min(most, executor.room() / 10 / (data.nbytes / n_features))))
     width = max(1, min(executor.width, data.n_rows * n_features // _LEAST_SHARD_CELLS))
     count = min(n_features, width * math.ceil(n_features / most / width))
     return [range(n_features * i // count, n_features * (i + 1) // count) for i in range(count)]

@@ -18,6 +18,7 @@ from windfirm.forest.sampling import Sampling, all_weights, count_draws, drawn_w
 from windfirm.forest.state import TREE, Crop, Dense, Rules, Sparse, Targets, allocate
 from windfirm.forest.targets import balancing, some_rows
 from windfirm.forest.tree import Words
+from windfirm.runtime import in_turn
 
 # Trees of more words than this stay where they grew, so that they are never held twice.
 COPIED_WORDS = 1 << 19
@@ -103,16 +104,12 @@ def grow_on_sample(
     """Grow one tree on its own few rows; `block` holds all rows or, if `gathered`, just those."""
     rows, weight = drawn_weights(plan.sampling, *sowing.seeds)
     X = block.X if gathered else block.X[rows]
-    ground = prepare(_in_turn, X, encoding, some_rows(plan.targets, rows), plan.rules)
+    ground = prepare(in_turn, X, encoding, some_rows(plan.targets, rows), plan.rules)
     balanced = None if plan.balanced is None else plan.balanced[rows]
     held_out = None if sowing.fold is None else np.isin(rows, plan.folds[sowing.fold])
     weights = np.empty((1, len(rows)), np.float32)
     exponents = np.array([_weigh(weight, held_out, balanced, weights[0])], np.int64)
     return _Grower(ground, plan).grow(ground, np.array(sowing.seeds, np.uint64), weights, exponents)
-
-
-def _in_turn(function: Any, items: Any) -> list[Any]:
-    return [function(item) for item in items]
 
 
 def _weigh(weight: Any, held_out: Any, balanced: Any, stored: NDArray[np.float32]) -> int:

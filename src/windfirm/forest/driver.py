@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from windfirm.data import Block, Dataset
+from windfirm.data import Block, Dataset, join_blocks
 from windfirm.forest.builder import (
     Harvest,
     Plan,
@@ -26,6 +26,8 @@ LEAST_VALUES, MOST_VALUES = 1 << 17, 1 << 21
 LARGEST_SHARE = 1 / 8
 # Bytes that a thread needs for each row of its tree, the finished tree included.
 SCRATCH = 64
+# Each task names every part, which costs the scheduler time.
+MOST_PARTS = 8
 
 
 def grow_groves(
@@ -37,7 +39,9 @@ def grow_groves(
     as_forest: Callable[[tuple[Grove, ...]], Any],
 ) -> tuple[Grove, ...]:
     """Return `groves` grown on to a tree for each seed. `as_forest` makes a job's partial model."""
-    empty = empty_grove(_find_encoding(data, plan), answers, data.n_features)
+    parts, n_levels = _place_rows(data, plan), data.schema.n_levels
+    surveys = data.executor.sweep(survey, parts or data.row_blocks(), data.n_rows, n_levels)
+    empty = empty_grove(choose_encoding(surveys, n_levels), answers, data.n_features)
     # For quantiles, the first seeds are used again on each fold, without its rows.
     again, seeds = seeds[:TREES_IN_FOLD], seeds[sum(len(grove.trees) for grove in groves) :]
     sowings = [Sowing(batch) for batch in _batches(data, plan, seeds)]
@@ -54,7 +58,7 @@ def grow_groves(
         return add_trees(groves, grove, [finished[task] for task in tasks], sown)
 
     data.executor.offer_partial(lambda: as_forest(so_far(empty)))
-    for task, harvest in _grow(data, empty.encoding, plan, sowings + trials):
+    for task, harvest in _grow(data, parts, empty.encoding, plan, sowings + trials):
         finished[task] = harvest
     if not trials:
         return so_far(empty)
@@ -76,8 +80,11 @@ def _batches(data: Dataset, plan: Plan, seeds: list[int]) -> Iterator[list[int]]
         start += size
 
 
-def _find_encoding(data: Dataset, plan: Plan) -> Encoding:
-    """Choose how features become float32, having checked that workers have room for the fit."""
+def _place_rows(data: Dataset, plan: Plan) -> list[Ref[Block]]:
+    """Return the parts from which each worker joins all rows, or none if it has no room for them.
+
+    Either way the trees are the same.
+    """
     sampling, row_bytes = plan.sampling, data.nbytes / data.n_rows
     rows = sampling.size if sampling.is_small else data.n_rows
     needed = _room_for(rows, data)
@@ -85,9 +92,13 @@ def _find_encoding(data: Dataset, plan: Plan) -> Encoding:
         most = min(data.n_rows // 4, int(data.executor.room() / (3 * row_bytes + SCRATCH) / 2))
         advice = f"set max_samples={most} or less, so that each tree gathers only its own rows"
         data.executor.require(needed, f"a tree on {rows:,} rows", advice)
-    blocks = [data.whole()] if _is_held_whole(data, plan) else data.row_blocks()
-    n_levels = data.schema.n_levels
-    return choose_encoding(data.executor.sweep(survey, blocks, data.n_rows, n_levels), n_levels)
+    spare = data.executor.room() - needed - data.nbytes * sampling.is_small
+    if spare < 0:
+        return []
+    # Workers pass parts to each other side by side, where one would send the whole to each in
+    # turn. Joining them takes a second copy.
+    n_workers = data.executor.n_workers
+    return data.parts(min(n_workers, MOST_PARTS) if n_workers > 2 and spare >= data.nbytes else 1)
 
 
 def _room_for(rows: int, data: Dataset) -> float:
@@ -96,24 +107,19 @@ def _room_for(rows: int, data: Dataset) -> float:
     return rows * (given + (2 * given if data.is_sparse else 4 * data.n_features) + SCRATCH)
 
 
-def _is_held_whole(data: Dataset, plan: Plan) -> bool:
-    """Whether each worker takes all the rows. Either way the trees are the same."""
-    sampling = plan.sampling
-    return not sampling.is_small or data.executor.fits(data.nbytes + _room_for(sampling.size, data))
-
-
 def _grow(
-    data: Dataset, encoding: Encoding, plan: Plan, sowings: list[Sowing]
+    data: Dataset, parts: list[Ref[Block]], encoding: Encoding, plan: Plan, sowings: list[Sowing]
 ) -> Iterator[tuple[int, Harvest]]:
     """Yield each sowing's number and trees, as they finish."""
     executor, shared = data.executor, data.executor.share(plan)
     stream = functools.partial(executor.stream, label="trees")
+    whole = executor.keep_everywhere(join_blocks, parts) if parts else None
     if not plan.sampling.is_small:
-        ground = executor.keep_everywhere(prepare_whole, data.whole(), encoding, shared)
+        ground = executor.keep_everywhere(prepare_whole, whole, encoding, shared)
         yield from stream(grow_on_whole, sowings, ground, shared)
         executor.release(ground)
-    elif _is_held_whole(data, plan):
-        whole = executor.keep_everywhere(_by_rows, data.whole()) if data.is_sparse else data.whole()
+    elif whole:
+        whole = executor.keep_everywhere(_by_rows, whole) if data.is_sparse else whole
         yield from stream(grow_on_sample, sowings, whole, encoding, shared, False)
     else:
         supply = functools.partial(_gather, data, plan)

@@ -99,6 +99,7 @@ class Executor(ABC):
         label: str | None = None,
         supply: Callable[[Any], Ref[Any]] | None = None,
         window: int | None = None,
+        foreign: bool = False,
     ) -> Iterator[tuple[int, Result]]:
         """Yield `(index, function(spec, *arguments))` for each spec, as they finish.
 
@@ -107,12 +108,14 @@ class Executor(ABC):
         With `supply`, the call is `function(spec, value, *arguments)`. The client asks
         `supply(spec)` for that value's Ref just in time, and releases it afterwards, so that only
         `window` of them (by default one a thread) exist at once.
+
+        A `foreign` function runs code that may hold the GIL, so threads may give way to processes.
         """
         specs = list(specs)
 
         def run(due: list[Any]) -> Iterator[tuple[int, Result]]:
             if supply is None:
-                return self._stream(function, due, arguments)
+                return (self._stream_foreign if foreign else self._stream)(function, due, arguments)
             return self._stream_supplied(function, due, arguments, supply, window)
 
         return run(specs) if label is None else self._as_stage(label, specs, run)
@@ -174,6 +177,11 @@ class Executor(ABC):
     def _stream(
         self, function: Callable[..., Result], specs: list[Any], arguments: tuple[Any, ...]
     ) -> Iterator[tuple[int, Result]]: ...
+
+    def _stream_foreign(
+        self, function: Callable[..., Result], specs: list[Any], arguments: tuple[Any, ...]
+    ) -> Iterator[tuple[int, Result]]:
+        return self._stream(function, specs, arguments)
 
     @abstractmethod
     def _stepper(

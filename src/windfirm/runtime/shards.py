@@ -8,6 +8,11 @@ from windfirm.runtime.watch import Stage
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
 
+def in_turn(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """Be the `Spread` of a task that has one thread."""
+    return [function(item) for item in items]
+
+
 class Stepper(Protocol):
     """An executor's side of sharded work."""
 

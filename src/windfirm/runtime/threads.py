@@ -9,6 +9,7 @@ from typing import Any
 
 from windfirm.runtime.executor import Executor, Ref, Result, Value, in_order
 from windfirm.runtime.lazy import compute_locally
+from windfirm.runtime.processes import stream_foreign
 from windfirm.runtime.shards import Host, ShardWork, Stepper
 from windfirm.runtime.watch import Watch, as_task
 
@@ -128,6 +129,13 @@ class ThreadExecutor(Executor):
         self, function: Callable[..., Result], specs: list[Any], arguments: tuple[Any, ...]
     ) -> Iterator[tuple[int, Result]]:
         return self._threads.stream(_bind(function, arguments), specs)
+
+    def _stream_foreign(
+        self, function: Callable[..., Result], specs: list[Any], arguments: tuple[Any, ...]
+    ) -> Iterator[tuple[int, Result]]:
+        if self.width == 1 or len(specs) <= self.width:
+            return self._stream(function, specs, arguments)
+        return stream_foreign(function, specs, _resolve(arguments), self.width, self.watch.check)
 
     def _stream_supplied(
         self,

@@ -61,7 +61,7 @@ def median_of_subsets(
     share = len(rows) / n_pools / count_rows(data)
     if n_pools == 1:
         at_hand = len(rows) == data.n_rows and not executor.remote
-        block = data.whole() if at_hand else data.take(_with_rare_rows(rows, design, share))
+        block = data.parts(1)[0] if at_hand else data.take(_with_rare_rows(rows, design, share))
         pool = executor.keep(make_pool, block, terms, len(rows))
         if plan.enumerated or plan.n_subsets * plan.size <= MOST_PLANE_CELLS:
             return vote(executor, pool, terms, plan, seed)

@@ -27,7 +27,7 @@ _FEWEST_PARTITIONS = 48
 _MOST_IN_TASK = 32
 # Dask pauses a worker at this share of its limit, and our libraries take some of that.
 _USABLE_MEMORY = 0.8
-_LIBRARY_BYTES = 450e6
+_LIBRARY_BYTES = 400e6
 
 
 class ClusterExecutor(Executor):
