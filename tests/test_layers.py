@@ -15,9 +15,10 @@ METHODS = {"theilsen", "median", "earth", "forest", "bagging", "ranking"}
 MAY_IMPORT = {
     "jit": set(),
     "simd": {"jit"},
-    "runtime": set(),
+    "atomic": set(),
+    "runtime": {"atomic"},
     "data": {"runtime"},
-    "storage": {"data"},
+    "storage": {"atomic", "data"},
     "estimator": {"runtime", "data", "storage"},
     "jobs": {"runtime", "data"},
     "precompile": {"jit"},
@@ -29,7 +30,7 @@ MAY_IMPORT = {
     "bagging": BASE | {"ranking"},
     "export": BASE | {"earth", "forest"},
     "plot": BASE | METHODS,
-    "cli": BASE | METHODS | {"storage", "jobs", "plot", "precompile"},
+    "cli": BASE | METHODS | {"atomic", "storage", "jobs", "plot", "precompile"},
     "__main__": {"cli"},
 }
 MODULES = sorted(set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py"})

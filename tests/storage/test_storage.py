@@ -19,8 +19,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 import windfirm as wf
+from windfirm.atomic import atomic_write
 from windfirm.storage import container, state
-from windfirm.storage.atomic import atomic_write
 
 fit = functools.cache(saved_models.fit)
 

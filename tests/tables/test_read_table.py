@@ -330,3 +330,22 @@ def test_input_past_the_limits_is_refused(read):
         read("a," * 100_000 + "a\n")
     with pytest.raises(FileNotFoundError, match="does not exist"):
         wf.read_table("memory://absent.csv")
+
+
+def test_cells_that_span_lines_far_down_a_large_file_stay_whole(tmp_path):
+    """The quoted cell covers the place where the reader would cut the file."""
+    rows = "".join(f"{i},plain\n" for i in range(320_000))
+    tall = "7,looks like a row\n" * 20_000
+    (path := tmp_path / "notes.csv").write_text(f'n,note\n{rows}1,"{tall}"\n{rows}')
+    assert len(rows) < 1 << 22 < len(rows) + len(tall)
+    with pytest.warns(UserWarning, match="span lines"):
+        table = wf.read_table(path)
+    assert (len(table), table["note"][320_000]) == (640_001, tall.strip())
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_very_many_levels_are_read_as_typed(tmp_path, padded):
+    ids = [f"u{i * 7919 % 50_000}" for i in range(60_000)]
+    cells = [*ids[:-1], ids[-1] + " " * padded]
+    (path := tmp_path / "ids.csv").write_text("id,n\n" + "".join(f"{each},1\n" for each in cells))
+    assert wf.read_table(path)["id"].tolist() == ids

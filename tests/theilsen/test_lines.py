@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from windfirm import repeated_median_line, theil_sen_line
-from windfirm.theilsen import repeated, slopes, trends
+from windfirm import TheilSenRegressor, repeated_median_line, theil_sen_line
+from windfirm.theilsen import crew, repeated, slopes, trends
 
 LINES = [theil_sen_line, repeated_median_line]
 FIELDS = ["slope", "intercept", "low_slope", "high_slope", "tau", "pvalue"]
@@ -251,3 +251,24 @@ def test_bad_trend_options_are_refused():
         theil_sen_line(lazy[lazy > 1])
     with pytest.raises(TypeError, match="positional"):
         theil_sen_line([1, 2], [3, 4])
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_threads_that_share_a_series_change_no_line(tied, monkeypatch):
+    monkeypatch.setattr(crew, "SHORTEST_RUN", 300)
+    random = np.random.default_rng(0)
+    x, weight = random.normal(size=3000), random.exponential(size=3000)
+    y = x + random.normal(size=3000)
+    x, y = (np.round(10 * x), np.round(10 * y)) if tied else (x, y)
+
+    def lines(n_jobs):
+        model = TheilSenRegressor(refine=False, n_jobs=n_jobs).fit(x[:, None], y, weight)
+        trend = theil_sen_line(y, x=x, n_jobs=n_jobs)
+        return trend, repeated_median_line(y, x=x, n_jobs=n_jobs), model.coef_[0]
+
+    assert lines(1) == lines(2) == lines(5)
+    one, other = np.nonzero(x[:, None] < x)
+    slopes, mass = (y[other] - y[one]) / (x[other] - x[one]), weight[one] * weight[other]
+    trend, _, weighted = lines(5)
+    assert trend.slope == pytest.approx(np.median(slopes), rel=1e-12)
+    assert weighted == pytest.approx(np.quantile(slopes, 0.5, weights=mass, method="inverted_cdf"))

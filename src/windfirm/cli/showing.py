@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 
 import windfirm as wf
+from windfirm.atomic import atomic_write
 from windfirm.cli.messages import aligned, print_result, printable, say
 from windfirm.cli.rows import Rows, labelled_rows, plain_text
 from windfirm.cli.saved import Saved
 from windfirm.data.tables.options import Options
-from windfirm.storage.atomic import atomic_write
 
 MAX_LISTED = 20
 _FIGURES = ("oob_score_", "intercept_", "coef_", "scale_", "refined_", "gcv_", "rsq_", "grsq_")

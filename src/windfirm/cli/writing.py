@@ -12,9 +12,9 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from windfirm.atomic import atomic_write, check_writable
 from windfirm.cli.messages import plain, say
 from windfirm.data.tables.cells import matches, may_contain
-from windfirm.storage.atomic import atomic_write, check_writable
 
 # What a spreadsheet would run. A plain signed number is only a number.
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@＝＋－＠])"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from windfirm.data.schema import Schema
-from windfirm.runtime import Executor, Ref, Spread
+from windfirm.runtime import Executor, Ref, Spread, even_runs
 
 _BLOCK_CELLS = 1 << 19
 _FEWEST_BLOCK_ROWS = 256
@@ -113,12 +113,6 @@ class HeldDataset(Dataset):
         if count == 1 or self.is_sparse:
             return [self.executor.share(Block(self._X, self.y, self.weight))]
         return self._cut(even_runs(self.n_rows, count))
-
-
-def even_runs(length: int, count: int) -> list[slice]:
-    """Cut a range into `count` runs, or fewer if it is shorter."""
-    count = min(count, length)
-    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
 
 
 def join_blocks(spread: Spread, blocks: Sequence[Block]) -> Block:

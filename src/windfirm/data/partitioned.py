@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from windfirm.data.dataset import Block, Dataset, even_runs, join_blocks
+from windfirm.data.dataset import Block, Dataset, join_blocks
 from windfirm.data.features import Needs, encode, learn
 from windfirm.data.schema import Schema, merge
 from windfirm.data.targets import to_array
-from windfirm.runtime import Executor, Ref, in_turn, partitions
+from windfirm.runtime import Executor, Ref, even_runs, in_turn, partitions
 
 
 class Survey(NamedTuple):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -114,59 +115,35 @@ class _TermCoefficients:
         del vars(model)["coef_"]
 
 
+# The dataclass only writes `__init__`, from which scikit-learn reads the parameters.
+@dataclass(eq=False, repr=False, kw_only=True)
 class Earth(TransformerMixin, Estimator):
     """A basis of hinge products, and coefficients on it."""
 
-    _state_types = (*Estimator._state_types, Factor, ForwardTrace, PruningTrace)
-    basis_: list[Term]
-    coef_ = _TermCoefficients()
+    max_terms: int | None = None
+    max_degree: int = 1
+    penalty: float | None = None
+    thresh: float = 0.001
+    endspan: int | None = None
+    endspan_alpha: float = 0.05
+    minspan: int | None = None
+    minspan_alpha: float = 0.05
+    allow_linear: bool = True
+    linvars: Any = None
+    forbid_interactions: Any = None
+    enable_pruning: bool = True
+    max_kept_terms: int | None = None
+    cv: Any = None
+    smooth: bool = False
+    use_fast: bool = False
+    fast_K: int = 20
+    fast_h: int = 1
+    feature_importance_type: str = "gcv"
+    n_jobs: int | None = None
+    verbose: bool = False
 
-    def __init__(
-        self,
-        *,
-        max_terms: int | None = None,
-        max_degree: int = 1,
-        penalty: float | None = None,
-        thresh: float = 0.001,
-        endspan: int | None = None,
-        endspan_alpha: float = 0.05,
-        minspan: int | None = None,
-        minspan_alpha: float = 0.05,
-        allow_linear: bool = True,
-        linvars: Any = None,
-        forbid_interactions: Any = None,
-        enable_pruning: bool = True,
-        max_kept_terms: int | None = None,
-        cv: Any = None,
-        smooth: bool = False,
-        use_fast: bool = False,
-        fast_K: int = 20,
-        fast_h: int = 1,
-        feature_importance_type: str = "gcv",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.max_terms = max_terms
-        self.max_degree = max_degree
-        self.penalty = penalty
-        self.thresh = thresh
-        self.endspan = endspan
-        self.endspan_alpha = endspan_alpha
-        self.minspan = minspan
-        self.minspan_alpha = minspan_alpha
-        self.allow_linear = allow_linear
-        self.linvars = linvars
-        self.forbid_interactions = forbid_interactions
-        self.enable_pruning = enable_pruning
-        self.max_kept_terms = max_kept_terms
-        self.cv = cv
-        self.smooth = smooth
-        self.use_fast = use_fast
-        self.fast_K = fast_K
-        self.fast_h = fast_h
-        self.feature_importance_type = feature_importance_type
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    _state_types = (*Estimator._state_types, Factor, ForwardTrace, PruningTrace)
+    coef_ = _TermCoefficients()
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
@@ -316,7 +293,7 @@ class Earth(TransformerMixin, Estimator):
         return folds
 
     def _store(self, model: Model, coefficients: NDArray[np.float64]) -> None:
-        self.basis_ = model.terms
+        self.basis_: list[Term] = model.terms
         self.coef_ = np.ascontiguousarray(coefficients.T)
         self.mse_, self.gcv_ = model.mse, model.gcv
         self.rsq_ = report.explained(model.mse, model.pruning.mse[0])

@@ -86,21 +86,22 @@ class Basis:
         triangle[-1] = 1.0
         arrays = self.table.factors, self.table.members, self.columns, self.vectors
 
-        def project(task: tuple[int, int, int]) -> None:
-            start, stop, number = task
-            _project(*arrays, index, place, step, start, stop, dots[number])
+        projection = self.projections[place]
 
-        state = _AGAIN
+        def project(task: tuple[int, int, int]) -> int:
+            return _project(*arrays, index, place, step, *task, dots, triangle, projection)
+
+        state = project(self.tasks[0]) if len(self.tasks) == 1 else _AGAIN
         while state == _AGAIN:
-            spread(project, self.tasks) if len(self.tasks) > 1 else project(self.tasks[0])
-            state = _settle(dots, index >= 0, step, triangle, self.projections[place])
+            spread(project, self.tasks)
+            state = _settle_tasks(dots, index >= 0, step, triangle, projection)
             index = -1
         if state == _REJECTED:
             return None
         self.size += 1
-        projection = self.projections[place].copy()
+        projection = projection.copy()
         self.rss = max(0.0, self.rss - math.hypot(*projection.tolist()) ** 2)
-        scale = math.prod(self.places[factor.feature][1] for factor in term if factor.has_slope)
+        scale = math.prod([self.places[factor.feature][1] for factor in term if factor.has_slope])
         return Column(term, triangle, projection, scale)
 
 
@@ -148,35 +149,62 @@ def _project(
     step: OutVector[np.float64],
     start: int,
     stop: int,
-    dots: OutVector[np.float64],
+    task: int,
+    dots: OutMatrix[np.float64],
+    triangle: OutVector[np.float64],
+    projection: OutVector[np.float64],
+) -> int:
+    """Write `term` at `place`, or apply `step` to what is there; then add up its dot products.
+
+    The only task goes on by itself until the column is settled.
+    """
+    state = _AGAIN
+    while state == _AGAIN:
+        for first in range(start, stop, BLOCK_ROWS):
+            last = min(first + BLOCK_ROWS, stop)
+            new = vectors[place][first:last]
+            if term >= 0:
+                evaluate(factors, members, term, columns, first, new)
+            else:
+                _take_step(vectors, step, first, new)
+            for other in range(place + 1):
+                dots[task, other] += dot(vectors[other][first:last], new)
+        if len(dots) > 1:
+            break
+        state, term = _settle(dots, term >= 0, step, triangle, projection), -1
+    return state
+
+
+@routine
+def _take_step(
+    vectors: OutMatrix[np.float64],
+    step: OutVector[np.float64],
+    first: int,
+    new: OutVector[np.float64],
 ) -> None:
-    """Write `term` at `place`, or apply `step` to what is there; then add up its dot products."""
-    for first in range(start, stop, BLOCK_ROWS):
-        last = min(first + BLOCK_ROWS, stop)
-        new = vectors[place][first:last]
-        if term >= 0:
-            evaluate(factors, members, term, columns, first, new)
-        else:
-            for other in range(place):
-                amount, old = step[other], vectors[other][first:last]
-                if amount != 0:
-                    for i in range(len(new)):
-                        new[i] -= amount * old[i]
-            stretch = step[place]
+    for other in range(len(step) - 1):
+        amount, old = step[other], vectors[other][first:]
+        if amount != 0:
             for i in range(len(new)):
-                new[i] *= stretch
-        for other in range(place + 1):
-            dots[other] += dot(vectors[other][first:last], new)
+                new[i] -= amount * old[i]
+    stretch = step[-1]
+    for i in range(len(new)):
+        new[i] *= stretch
 
 
 @kernel
-def _settle(
+def _settle_tasks(
     dots: OutMatrix[np.float64],
     fresh: bool,
     step: OutVector[np.float64],
     triangle: OutVector[np.float64],
     projection: OutVector[np.float64],
 ) -> int:
+    return _settle(dots, fresh, step, triangle, projection)
+
+
+@routine
+def _settle(dots: Any, fresh: bool, step: Any, triangle: Any, projection: Any) -> int:
     """Judge a column by its dot products, and plan the step that makes it orthonormal."""
     place, n_outputs = len(step) - 1, len(projection)
     for other in range(place + 1):

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.earth.features import FeatureShards
-from windfirm.earth.forward import EXACT_FIT, ForwardTrace, Grown, forward_pass
+from windfirm.earth.forward import ForwardTrace, Grown, forward_pass
 from windfirm.earth.pruning import PruningTrace, in_units, prune
 from windfirm.earth.refit import Columns, beside_data, least_squares, predict_rows
 from windfirm.earth.rules import Rules
 from windfirm.earth.smoothing import smooth
+from windfirm.earth.stopping import EXACT_FIT
 from windfirm.earth.targets import Targets
 from windfirm.earth.terms import Term
 from windfirm.runtime import Spread

@@ -9,15 +9,12 @@ from windfirm.earth.basis import Column
 from windfirm.earth.candidate import Candidate
 from windfirm.earth.fast import ParentQueue
 from windfirm.earth.features import FeatureShards
-from windfirm.earth.growth import FEWEST_ROWS, Growth, Outcome, Step
+from windfirm.earth.growth import Growth, Step
 from windfirm.earth.rules import Rules
 from windfirm.earth.shard import Findings
+from windfirm.earth.stopping import too_little
 from windfirm.earth.targets import Targets
 from windfirm.earth.terms import Term
-
-EXACT_FIT = 1e-12  # an RSS below this share of the total is rounding error
-_WORST_GRSQ = -10
-_PATIENCE = 3
 
 
 class ForwardTrace(NamedTuple):
@@ -62,7 +59,6 @@ def forward_pass(features: FeatureShards, rules: Rules, targets: Targets) -> Gro
     columns: list[Column] = []
     steps: list[int] = []
     extents: dict[int, tuple[float, float, float]] = {}
-    gcvs: list[float] = []
     step = Step()
     while True:
         outcome, findings = shards.step(step)
@@ -71,13 +67,9 @@ def forward_pass(features: FeatureShards, rules: Rules, targets: Targets) -> Gro
         features.require_scale(outcome.columns)
         if step.winner and outcome.extent:
             extents[step.winner.feature] = outcome.extent
-        complete = queue is None or queue.record(outcome.searched, findings)
-
-        winner = _winner(findings)
-        if outcome.columns:
-            gcvs.append(rules.gcv(outcome.rss, len(columns), len(targets.y)))
-        reason = _limit_reached(outcome, len(columns), len(targets.y), gcvs, rules)
-        if not reason and (reason := _too_little(winner, outcome, rules)) and not complete:
+        reason, winner = outcome.limit, _winner(findings)
+        complete = reason or queue is None or queue.record(outcome.searched, findings)
+        if not reason and (reason := too_little(rules, winner, outcome.total)) and not complete:
             step = Step()  # the queue may have overlooked a parent
         elif reason or winner is None:
             shards.close()
@@ -95,30 +87,3 @@ def _winner(findings: list[Findings]) -> Candidate | None:
         if found.best and (key := (found.best_gain, -found.best.parent)) > best:
             best, winner = key, found.best
     return winner
-
-
-def _limit_reached(
-    outcome: Outcome, n_terms: int, n_rows: int, gcvs: list[float], rules: Rules
-) -> str:
-    rss, total = outcome.rss, outcome.total
-    if n_rows < FEWEST_ROWS:
-        return f"there are fewer than {FEWEST_ROWS} rows"
-    if total == 0:
-        return "the target is constant"
-    if n_terms >= rules.max_terms:
-        return f"it reached max_terms ({rules.max_terms})"
-    if rss <= max(rules.thresh, EXACT_FIT) * total:
-        return f"R² reached {1 - rules.thresh:g}"
-    if gcvs[-1] > (1 - _WORST_GRSQ) * gcvs[0]:
-        return f"GRSq fell below {_WORST_GRSQ}"
-    if rules.stop_by_gcv and min(gcvs[-_PATIENCE:]) > min(gcvs):
-        return f"GCV did not improve for {_PATIENCE} steps"
-    return ""
-
-
-def _too_little(winner: Candidate | None, outcome: Outcome, rules: Rules) -> str:
-    if winner is None or winner.gain <= 1e-2 * EXACT_FIT * outcome.total:
-        return "no further term that the settings allow improves the fit"
-    if winner.gain < rules.thresh * outcome.total:
-        return f"the best next step would raise R² by less than {rules.thresh:g}"
-    return ""

@@ -12,11 +12,11 @@ from windfirm.earth.refinement import refine
 from windfirm.earth.rules import Rules
 from windfirm.earth.search import CATEGORY, LEAST_ROWS, LINEAR_ONLY
 from windfirm.earth.shard import Findings, Shard
+from windfirm.earth.stopping import limit_reached
 from windfirm.earth.targets import Targets
 from windfirm.earth.terms import Factor, Term, with_room
 from windfirm.runtime import Spread
 
-FEWEST_ROWS = 6
 _ROUNDING = 1e-12  # of the total sum of squares
 _INTERACTION_ENDSPAN = 1.5
 
@@ -37,6 +37,7 @@ class Outcome(NamedTuple):
     total: float
     extent: tuple[float, float, float] | None  # of a feature used for the first time
     searched: list[int]  # the parents, in the order of the shards' findings
+    limit: str  # why nothing was searched, if the pass is over
 
 
 class Growth:
@@ -46,6 +47,7 @@ class Growth:
         self._rules, self._targets = rules, targets
         self._basis = Basis(targets, rules.max_terms, rules.max_degree)
         self._total = 0.0
+        self._gcvs: list[float] = []
         self._spans = make_spans(rules.minspan, rules.minspan_odds, len(targets.y))
         self._parents: list[Term] = []
         self._known: set[frozenset[Factor]] = set()
@@ -76,18 +78,24 @@ class Growth:
             columns = self._add(terms, mirrors, spread) or self._add(mirrors, [], spread)
             if not columns:
                 self._allowed[winner.parent, winner.feature] = False
-        self._plan(step.queue, n_old)
-        return Outcome(columns, basis.rss, self._total, extent, self._searched)
+        rules, rss, total = self._rules, basis.rss, self._total
+        if columns:
+            self._gcvs.append(rules.gcv(rss, basis.size, basis.n_rows))
+        if limit := limit_reached(rules, rss, total, basis.size, basis.n_rows, self._gcvs):
+            self._searched: list[int] = []
+        else:
+            self._plan(step.queue, n_old)
+        return Outcome(columns, rss, total, extent, self._searched, limit)
 
     def step(self, shard: Shard, _: Step) -> Findings:
         """Search one shard."""
+        if not self._searched:
+            return Findings(np.empty(0), np.empty(0, np.int64), None)
         wanted = np.ascontiguousarray(self._wanted[:, shard.first : shard.stop])
         return shard.search(self._basis, self._searched, self._described_searched, wanted)
 
     def _plan(self, queue: list[tuple[int, int]] | None, n_old: int) -> None:
-        basis, rules, n_parents = self._basis, self._rules, len(self._parents)
-        if basis.size >= rules.max_terms or basis.n_rows < FEWEST_ROWS:
-            queue, n_old = [], n_parents
+        rules, n_parents = self._rules, len(self._parents)
         if queue is None:
             self._searched = list(range(n_parents))
             self._described_searched, self._wanted = self._described, self._allowed[:n_parents]

@@ -1,5 +1,6 @@
 """Multivariate adaptive regression splines as a scikit-learn regressor."""
 
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ _INTERVAL_FOLDS = 5
 
 
 @documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class EarthRegressor(MultiOutputMixin, RegressorMixin, Earth):
     """Multivariate adaptive regression splines (Friedman 1991).
 
@@ -51,58 +53,9 @@ class EarthRegressor(MultiOutputMixin, RegressorMixin, Earth):
     array([2.5, 7. ])
     """
 
-    _state_types = (*Earth._state_types, Noise)
+    intervals: bool = False
 
-    def __init__(
-        self,
-        *,
-        max_terms: int | None = None,
-        max_degree: int = 1,
-        penalty: float | None = None,
-        thresh: float = 0.001,
-        endspan: int | None = None,
-        endspan_alpha: float = 0.05,
-        minspan: int | None = None,
-        minspan_alpha: float = 0.05,
-        allow_linear: bool = True,
-        linvars: Any = None,
-        forbid_interactions: Any = None,
-        enable_pruning: bool = True,
-        max_kept_terms: int | None = None,
-        cv: Any = None,
-        smooth: bool = False,
-        use_fast: bool = False,
-        fast_K: int = 20,
-        fast_h: int = 1,
-        feature_importance_type: str = "gcv",
-        intervals: bool = False,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            max_terms=max_terms,
-            max_degree=max_degree,
-            penalty=penalty,
-            thresh=thresh,
-            endspan=endspan,
-            endspan_alpha=endspan_alpha,
-            minspan=minspan,
-            minspan_alpha=minspan_alpha,
-            allow_linear=allow_linear,
-            linvars=linvars,
-            forbid_interactions=forbid_interactions,
-            enable_pruning=enable_pruning,
-            max_kept_terms=max_kept_terms,
-            cv=cv,
-            smooth=smooth,
-            use_fast=use_fast,
-            fast_K=fast_K,
-            fast_h=fast_h,
-            feature_importance_type=feature_importance_type,
-            n_jobs=n_jobs,
-            verbose=verbose,
-        )
-        self.intervals = intervals
+    _state_types = (*Earth._state_types, Noise)
 
     def fit(
         self,

@@ -44,24 +44,56 @@ class Features(NamedTuple):
     caches: OutMatrix[np.float64]  # a row, or slot, for each parent
     seen: OutMatrix[np.int64]  # how many vectors each cache has taken in
     work: OutMatrix[np.float64]
+    sums: OutVector[np.float64]
+    moments: OutMatrix[np.float64]  # in the memory of `sums`
+    panel: OutVector[np.float64]
+    values: OutMatrix[np.float64]
+    rows: OutVector[np.uint32]
+
+
+class Pairs(NamedTuple):
+    """The parents, how to evaluate them, and the features wanted under each."""
+
+    parents: OutMatrix[np.int64]
+    wanted: OutMatrix[np.bool_]
+    factors: OutCube[np.float64]
+    members: OutVector[np.bool_]
+    columns: OutMatrix[np.float64]
 
 
 @kernel
-def open_caches(
+def search_pairs(
     features: Features,
     parents: OutMatrix[np.int64],
     wanted: OutMatrix[np.bool_],
     factors: OutCube[np.float64],
     members: OutVector[np.bool_],
     columns: OutMatrix[np.float64],
-    n_outputs: int,
-    spans: Spans,
-    all_moments: OutMatrix[np.float64],
-    values: OutVector[np.float64],
-    rows: OutVector[np.uint32],
-) -> None:
+    vectors: OutMatrix[np.float64],
+    projections: OutMatrix[np.float64],
+    minspan: int,
+    minspan_odds: float,
+    tolerance: float,
+    room: int,
+    variance: float,
+    budget: int,
+    gains: OutVector[np.float64],
+    best: OutVector[np.int64],
+) -> bool:
+    """Find each parent's best feature and its fall in RSS, or return False to be called again."""
+    pairs, n_outputs = Pairs(parents, wanted, factors, members, columns), projections.shape[1]
+    _open_caches(features, pairs, n_outputs, Spans(minspan, minspan_odds, tolerance))
+    if not _update_caches(features, pairs, vectors, projections, budget):
+        return False
+    _score_caches(features, pairs, n_outputs, len(vectors), room, tolerance, variance, gains, best)
+    return True
+
+
+@routine
+def _open_caches(features: Features, pairs: Pairs, n_outputs: int, spans: Spans) -> None:
     """Start the wanted caches that are new, from each parent's moments in each bin."""
-    codes, layout, knots, caches, seen, work = features
+    codes, layout, knots, caches, seen, work, _, all_moments, _, all_values, rows = features
+    (parents, wanted, factors, members, columns), values = pairs, all_values[0]
     n_rows = codes.shape[1]
     for p in range(len(parents)):
         slot, due = parents[p, SLOT], False
@@ -115,27 +147,20 @@ def _add_moments(
         moments[b, SECOND_MOMENT] += squares[i] * fraction * fraction
 
 
-@kernel
-def update_caches(
+@routine
+def _update_caches(
     features: Features,
-    parents: OutMatrix[np.int64],
-    wanted: OutMatrix[np.bool_],
-    factors: OutCube[np.float64],
-    members: OutVector[np.bool_],
-    columns: OutMatrix[np.float64],
+    pairs: Pairs,
     vectors: OutMatrix[np.float64],
     projections: OutMatrix[np.float64],
-    sums: OutVector[np.float64],
-    panel: OutVector[np.float64],
-    values: OutMatrix[np.float64],
-    rows: OutVector[np.uint32],
     budget: int,
 ) -> bool:
     """Take the wanted caches through the vectors they have not seen, eight products a pass.
 
     Returns False if `budget` passes were not enough.
     """
-    codes, layout, knots, caches, seen, work = features
+    codes, layout, knots, caches, seen, work, sums, _, panel, values, rows = features
+    parents, wanted, factors, members, columns = pairs
     n_features, n_rows = codes.shape
     lanes = np.zeros((4, max(LANES, n_features)), np.int64)
     owners, targets, sources, due = lanes[0], lanes[1], lanes[2], lanes[3]
@@ -257,11 +282,10 @@ def _add_row(sums: OutVector[np.float64], code: int, shift: int, lanes: Lanes) -
     store(sums, at + LANES, load(sums, at + LANES) + lanes * fraction)
 
 
-@kernel
-def score_caches(
+@routine
+def _score_caches(
     features: Features,
-    parents: OutMatrix[np.int64],
-    wanted: OutMatrix[np.bool_],
+    pairs: Pairs,
     n_outputs: int,
     n_vectors: int,
     room: int,
@@ -270,8 +294,8 @@ def score_caches(
     gains: OutVector[np.float64],
     best: OutVector[np.int64],
 ) -> None:
-    """Find each parent's best feature and its fall in RSS."""
-    codes, layout, _, caches, _, work = features
+    layout, caches, work = features.layout, features.caches, features.work
+    codes, parents, wanted = features.codes, pairs.parents, pairs.wanted
     for p in range(len(parents)):
         gains[p], best[p] = 0.0, 0
         for j in range(len(codes)):

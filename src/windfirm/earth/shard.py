@@ -40,7 +40,7 @@ class Shard:
         categories = [kind == search.CATEGORY for kind in kinds]
         codes, bins = grid.bin_features(X, targets.rows, categories, len(rules.kinds) > grid.WIDE)
         self._codes, self._bins = codes, bins
-        self._capacity, self._unopened = 0, True
+        self._capacity = 0
         n_rows = codes.shape[1]
 
         minspan = rules.minspan or hinges.auto_minspan(rules.minspan_odds, n_rows) - 1
@@ -56,11 +56,14 @@ class Shard:
         self._knots = np.concatenate([grid.scaled_knots(own) for own in bins])
 
         block = min(search.BLOCK_ROWS, n_rows)
-        self._sums = aligned(2 * LANES * sums_at, np.float64)
-        self._moments = self._sums[: hinges.N_MOMENTS * sums_at].reshape(sums_at, -1)
-        self._panel = aligned(LANES * block, np.float64)
-        self._values = np.empty((LANES + 1, block))
-        self._rows = np.empty(block, np.uint32)
+        sums = aligned(2 * LANES * sums_at, np.float64)
+        self._scratch = (
+            sums,
+            sums[: hinges.N_MOMENTS * sums_at].reshape(sums_at, -1),
+            aligned(LANES * block, np.float64),
+            np.empty((LANES + 1, block)),
+            np.empty(block, np.uint32),
+        )
 
     def search(
         self,
@@ -78,18 +81,16 @@ class Shard:
         while start < len(numbers):
             slots = self._claim(numbers, start)
             batch = slice(start, start + len(slots))
-            described = parents[batch].copy()
+            described, own = parents[batch].copy(), gains[batch]
             described[:, search.SLOT] = slots
-            self._score(basis, described, wanted[batch], gains[batch], features[batch])
+            self._score(basis, described, wanted[batch], own, features[batch])
             # Read the winner now: the next batch may take its slot.
-            winner = int(gains[: batch.stop].argmax())
-            if gains[winner] > best_gain:
-                best_gain = float(gains[winner])
-                best = self._candidate(
-                    numbers[winner], slots[winner - start], int(features[winner])
-                )
+            winner = int(own.argmax())
+            if (gain := own.item(winner)) > best_gain:
+                parent, feature = numbers[start + winner], features.item(start + winner)
+                best, best_gain = self._candidate(parent, slots[winner], feature), gain
             start = batch.stop
-        return Findings(gains, features + self.first, best, best_gain)
+        return Findings(gains, features + self.first if self.first else features, best, best_gain)
 
     def _reset(self, n_terms: int) -> None:
         """Lay out empty caches, in which categories have room for `n_terms` and more."""
@@ -115,6 +116,7 @@ class Shard:
             np.empty((1, ends[-1])),
             np.empty((1, len(self._bins)), np.int64),
             np.empty((3, width)),
+            *self._scratch,
         )
 
     def _claim(self, numbers: list[int], start: int) -> list[int]:
@@ -133,7 +135,6 @@ class Shard:
                     slot = slots.pop(victim)
                 slots[number] = slot
                 self._features.seen[slot] = search.UNOPENED
-                self._unopened = True
             claimed.append(slots[number])
         return claimed
 
@@ -154,24 +155,14 @@ class Shard:
         gains: NDArray[np.float64],
         best: NDArray[np.int64],
     ) -> None:
-        pairs = self._features, parents, wanted
-        terms = basis.table.factors, basis.table.members, basis.columns
-        n_vectors = basis.n_outputs + basis.size
-        if self._unopened:
-            scratch = self._moments, self._values[0], self._rows
-            search.open_caches(*pairs, *terms, basis.n_outputs, self._spans, *scratch)
-            # FastMARS may leave some of a parent's features for a later step.
-            self._unopened = self._rules.fast_parents > 0
         arguments = (
-            *pairs, *terms, basis.vectors[:n_vectors], basis.projections,
-            self._sums, self._panel, self._values, self._rows,
+            self._features, parents, wanted, basis.table.factors, basis.table.members,
+            basis.columns, basis.vectors[: basis.n_outputs + basis.size], basis.projections,
+            *self._spans, self._rules.max_terms - basis.size, basis.rss / basis.n_rows,
+            max(1, _CALL_CELLS // self._codes.size), gains, best,
         )  # fmt: skip
-        while not search.update_caches(*arguments, max(1, _CALL_CELLS // self._codes.size)):
+        while not search.search_pairs(*arguments):
             pass
-        room, variance = self._rules.max_terms - basis.size, basis.rss / basis.n_rows
-        search.score_caches(
-            *pairs, basis.n_outputs, n_vectors, room, self._spans.tolerance, variance, gains, best
-        )
 
     def _candidate(self, parent: int, slot: int, j: int) -> Candidate:
         cache = self._features.caches[slot, self._ends[j] : self._ends[j + 1]]

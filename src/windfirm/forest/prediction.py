@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from windfirm.forest.encoding import encode, encode_sparse
 from windfirm.forest.grove import Grove
-from windfirm.forest.tree import HEADER, QUESTIONS, SHIFT
+from windfirm.forest.sparse_walking import walk_sparse
+from windfirm.forest.tree import HEADER, QUESTIONS
 from windfirm.forest.walking import SMALL_TREE, sift_block, walk_block, walk_rows
 from windfirm.runtime import open_executor
 from windfirm.simd.single import LANES
@@ -21,7 +22,6 @@ FEW_WALKS = 1 << 13
 FEW_ROWS = 16
 
 _NO_SUMS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
-_NO_FEATURES, _NO_STARTS = np.empty(0, np.int32), np.empty(0, np.int64)
 _NONE_SKIPPED = np.empty((0, 0), np.uint8)
 
 
@@ -34,7 +34,6 @@ class Walker:
         self.addresses = np.array([words.ctypes.data for words in self.trees], np.int64)
         self.first_level = np.full(len(grove.importances), -1, np.int32)
         self.first_level[grove.encoding.categorical] = grove.encoding.first_level[:-1]
-        self.is_wide = not all(words[SHIFT] for words in self.trees)
         self.most_nodes = max(int(words[QUESTIONS]) - HEADER for words in self.trees) // 2
         self.is_small = self.most_nodes <= SMALL_TREE and not len(grove.encoding.categorical)
 
@@ -75,11 +74,9 @@ class Walker:
         columns, outputs = self.grove.encoding.categorical, (skipped, sums, leaves)
         if not isinstance(block, np.ndarray):
             features, starts = block.indices.astype(np.int32), block.indptr.astype(np.int64)
-            general = self.is_wide or len(columns) > 0 or np.isnan(block.data).any()
-            walk_rows(block.data, features, starts, trees, scalar, levels, general, *outputs)
+            walk_sparse(block.data, features, starts, len(levels), trees, scalar, *outputs)
         elif len(block) < FEW_ROWS:
-            values = block.ravel()
-            walk_rows(values, _NO_FEATURES, _NO_STARTS, trees, scalar, levels, True, *outputs)
+            walk_rows(block, trees, scalar, levels, *outputs)
         elif self.is_small and not len(skipped) and block.shape[1] < 4 * len(trees):
             by_column = np.zeros((block.shape[1], len(block) + LANES), np.float32)
             by_column[:, : len(block)] = block.T

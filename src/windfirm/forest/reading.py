@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from windfirm.forest.fields import SPOT_BITS
-from windfirm.forest.state import AHEAD, Dense
+from windfirm.forest.state import Dense
 from windfirm.jit import inline, routine
 from windfirm.simd.gathering import pick, shuffle, shuffle_is_quick
-from windfirm.simd.items import load_repeated, n_items, repeat_first
+from windfirm.simd.items import load_repeated, load_some, n_items, repeat_first
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import as_word, prefetch, wide
 from windfirm.simd.single import (
@@ -38,7 +38,7 @@ class Table(NamedTuple):
     values: Any
     row_size: int
     n_numbers: int
-    cold: bool  # rows are worth prefetching
+    distance: int  # from how far on rows are prefetched, or 0
 
 
 class Part(NamedTuple):
@@ -54,7 +54,7 @@ class Part(NamedTuple):
 def copy_adjacent(table: Table, part: Part, first: int, used: int) -> tuple[Any, Any, Any]:
     """Copy `used` columns from `first` on; return each lane's least and greatest, and its gaps."""
     never_inline()
-    return _copy(table, part, whole(0), first, used, LANES * table.cold, ADJACENT)
+    return _copy(table, part, whole(0), first, used, used if table.distance else 0, ADJACENT)
 
 
 @inline
@@ -62,7 +62,7 @@ def copy_drawn(
     table: Table, part: Part, spots: Any, used: int, most_lines: bool
 ) -> tuple[Any, Any, Any]:
     """Do as `copy_adjacent` for the features at `spots`, which may lie in most lines of a row."""
-    ahead = table.row_size * (table.cold and most_lines)
+    ahead = table.row_size if table.distance and most_lines else 0
     if table.row_size > 4 * LANES or not shuffle_is_quick():
         return _copy_scattered(table, part, spots, used, ahead)
     if table.row_size > LANES:
@@ -130,14 +130,14 @@ def _read(
 ) -> Any:
     """Return a row's features in the place of each item."""
     if ahead:
-        later = part.rows[j + AHEAD] * table.row_size + first
+        later = part.rows[j + table.distance] * table.row_size + first
         prefetch(table.values, later)
         for at in steps(LANES, 0 if way <= ONE_VECTOR else ahead, LANES):
             prefetch(table.values, later + at)
         prefetch(table.values, later + ahead - 1)
     source = part.rows[j] * table.row_size + first
     if way == ADJACENT:
-        return repeat_first(load_where(table.values, source, below(used)), part.pitch)
+        return load_some(table.values, source, used, part.pitch)
     if way == FOUR_WORDS:
         return load_repeated(table.values, source, 4)
     if way == ONE_VECTOR:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.jit import OutMatrix, OutVector, Vector, inline, kernel
-from windfirm.simd.chance import draw_below
+from windfirm.simd.chance import share_at
 
 MOST_ROWS = 2**28
 
@@ -91,7 +91,7 @@ def _bootstrap(seed: np.uint64, n_rows: int, rows: OutVector[np.intp]) -> None:
 @inline
 def _drawn_row(seed: np.uint64, turn: int, n_rows: int) -> int:
     # The tree's splits start from the seed itself.
-    return draw_below(~seed, turn, n_rows)
+    return int(share_at(~seed, turn) * n_rows)
 
 
 def count_draws(sampling: Sampling, seeds: NDArray[np.uint64]) -> NDArray[np.float32]:

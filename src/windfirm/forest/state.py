@@ -29,7 +29,7 @@ TOTAL, UNIT = range(2)
 # In `Work.waiting`, for each node that has been searched.
 FALL, FEATURE, THRESHOLD, MISSING, KEPT_DEPTH, KEPT_SEED, KEPT = range(7)
 
-AHEAD = 32  # rows are prefetched from so far on
+AHEAD = 96  # short rows are prefetched from so far on, and long ones from a third of that
 TILE = 1 << 19
 CHUNK = TILE // LANES  # rows that are summed in float32 before their sums are added
 WIDEST_BATCH = 16 * LANES

@@ -23,6 +23,7 @@ from windfirm.simd.single import (
 
 # A table of more words than this is not expected in the core's own cache.
 CACHED = 3 << 16
+TURN = 32
 
 
 class Batch(NamedTuple):
@@ -63,10 +64,10 @@ def fill(
 
     With `measure`, note each lane's range and gaps, with those of earlier tiles unless `fresh`.
     """
-    table = Table(data.values, data.row_size, data.n_numbers, _is_cold(data, work, size))
+    table = Table(data.values, data.row_size, data.n_numbers, _distance(data, work, size))
     # Groups take turns on a few rows, which stay in the cache.
-    for top in steps(0, 1 if batch.width == LANES else size, AHEAD):
-        count = size if batch.width == LANES else min(AHEAD, size - top)
+    for top in steps(0, 1 if batch.width == LANES else size, TURN):
+        count = size if batch.width == LANES else min(TURN, size - top)
         for k in steps(0, batch.width, LANES):
             rows, used = shifted(work.rows, start + top), batch.used - k
             tile = shifted(work.tile, k * batch.height + top * batch.pitch)
@@ -90,8 +91,10 @@ def fill(
 
 
 @inline
-def _is_cold(data: Dense, work: Work, size: int) -> bool:
-    return size > AHEAD and work.stride * data.row_size > CACHED
+def _distance(data: Dense, work: Work, size: int) -> int:
+    if size <= TURN or work.stride * data.row_size <= CACHED:
+        return 0
+    return AHEAD if data.row_size <= 2 * LANES else AHEAD // 3
 
 
 @inline

@@ -13,7 +13,16 @@ from windfirm.forest.tree import HEADER, POSITIONS, QUESTIONS, SHIFT, TABLE
 from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
 from windfirm.simd.gathering import gather, gather_pairs
 from windfirm.simd.loops import steps
-from windfirm.simd.memory import as_float, choose, keep_alive, raw, shorts_at, wide, words_at
+from windfirm.simd.memory import (
+    as_float,
+    choose,
+    keep_alive,
+    raw,
+    shifted,
+    shorts_at,
+    wide,
+    words_at,
+)
 from windfirm.simd.single import (
     LANES,
     as_floats,
@@ -86,13 +95,13 @@ def walk_block(
             active, ended = _begin(queue, start, stop), 0
             if len(skipped):
                 for i in steps(0, active, 1):
-                    queue[NODE + i] = -int(_is_set(skipped, t, start + i))
+                    queue[NODE + i] = -int(is_set(skipped, t, start + i))
                 active, _ = _drop_ended(queue, active, 0)
             while active:
                 _advance(tree, values, start, n_features, queue, active)
                 active, ended = _drop_ended(queue, active, ended)
             for i in steps(0, ended, 1):
-                _record(results, tree, t, queue[ENDED + i], ~queue[LEAF + i])
+                record(results, tree, t, queue[ENDED + i], ~queue[LEAF + i])
     keep_alive(copy, memory)
 
 
@@ -122,21 +131,17 @@ def _advance(tree: Any, values: Any, start: int, n_features: int, queue: Any, ac
 
 
 @inline
-def _question(tree: Any, shift: int, node: int, word: int, general: bool) -> int:
+def question_of(tree: Any, shift: int, node: int, word: int) -> int:
     """Return a split's question, and 0 for a leaf."""
-    if general and shift == 0:
+    if shift == 0:
         return tree[tree[QUESTIONS] + node] & ~(word >> 31)
     return max(word, 0) & (1 << shift) - 1
 
 
 @inline
-def _next(
-    tree: Any, shift: int, node: int, word: int, question: int, value: np.float32, general: bool
-) -> int:
-    right = value > as_float(tree[HEADER + 2 * node])
-    if general:
-        right |= (value != value) & (question & 1 == 0)
-    return choose(word < 0, ~wide(node), 2 * (word >> shift) + 1 + int(right))
+def goes_right(tree: Any, node: int, question: int, value: np.float32) -> bool:
+    """Answer a split's question."""
+    return (value > as_float(tree[HEADER + 2 * node])) | ((value != value) & (question & 1 == 0))
 
 
 @inline
@@ -155,12 +160,14 @@ def _drop_ended(queue: Any, active: int, ended: int) -> tuple[int, int]:
 
 
 @inline
-def _is_set(skipped: Any, t: int, row: int) -> bool:
+def is_set(skipped: Any, t: int, row: int) -> bool:
+    """Whether a row is kept out of a tree."""
     return skipped[t, row >> 3] >> (row & 7) & 1 == 1
 
 
 @inline
-def _record(results: Results, tree: Any, t: int, row: int, leaf: int) -> None:
+def record(results: Results, tree: Any, t: int, row: int, leaf: int) -> None:
+    """Note the leaf that a row has reached, or add its answer."""
     answer = tree[HEADER + 2 * leaf]
     if not results.summing:
         results.leaves[row * results.n_trees + t] = leaf
@@ -176,67 +183,49 @@ def _record(results: Results, tree: Any, t: int, row: int, leaf: int) -> None:
 
 @kernel
 def walk_rows(
-    values: Vector[np.float32],
-    features: Vector[np.int32],
-    row_start: Vector[np.int64],
+    block: Matrix[np.float32],
     trees: Vector[np.int64],
     scalar: bool,
     first_level: Vector[np.int32],
-    general: bool,
     skipped: Matrix[np.uint8],
     sums: OutMatrix[np.float64],
     leaves: OutMatrix[np.int32],
 ) -> None:
-    """Do as `walk_block` a row at a time, for CSR rows or, with no `features`, for dense ones.
-
-    Only `general` allows missing values, categories and trees with a section of questions.
-    """
-    n_trees, n_features, dense = len(trees), len(first_level), len(row_start) == 0
-    results = Results(raw(sums), raw(leaves), n_trees, sums.shape[1], scalar, len(sums) > 0)
-    spread = np.zeros(0 if dense else n_features, np.float32)
+    """Do as `walk_block` a row at a time."""
+    results = Results(raw(sums), raw(leaves), len(trees), sums.shape[1], scalar, len(sums) > 0)
     memory = np.empty(QUEUE + WALKS, np.int32)
     queue, levels, addresses = raw(memory), raw(first_level), raw(trees)
-    row_values = raw(values) if dense else raw(spread)
-    for row in range(max(len(sums), len(leaves))):
-        entries = range(0, 0) if dense else range(row_start[row], row_start[row + 1])
-        for i in entries:
-            spread[features[i]] = values[i]
-        base = row * n_features if dense else 0
-        for start in range(0, n_trees, WALKS):
-            stop = min(start + WALKS, n_trees)
+    for row in range(len(block)):
+        values = shifted(raw(block), row * block.shape[1])
+        for start in range(0, len(trees), WALKS):
+            stop = min(start + WALKS, len(trees))
             active, ended = _begin(queue, start, stop), 0
             while active:
-                if general:
-                    _advance_trees(addresses, row_values, base, levels, queue, active, True)
-                else:
-                    _advance_trees(addresses, row_values, base, levels, queue, active, False)
+                _advance_trees(addresses, values, levels, queue, active)
                 active, ended = _drop_ended(queue, active, ended)
             # Answers are added in the order of the trees, as they are for a block.
             for i in steps(0, ended, 1):
                 queue[QUEUE + queue[ENDED + i] - start] = ~queue[LEAF + i]
             for t in steps(start, stop, 1):
-                if len(skipped) == 0 or not _is_set(skipped, t, row):
-                    _record(results, words_at(trees[t]), t, row, queue[QUEUE + t - start])
-        for i in entries:
-            spread[features[i]] = 0
-    keep_alive(spread, memory)
+                if len(skipped) == 0 or not is_set(skipped, t, row):
+                    record(results, words_at(trees[t]), t, row, queue[QUEUE + t - start])
+    keep_alive(memory, memory)
 
 
 @inline
-def _advance_trees(
-    trees: Any, values: Any, base: int, first_level: Any, queue: Any, active: int, general: bool
-) -> None:
+def _advance_trees(trees: Any, values: Any, first_level: Any, queue: Any, active: int) -> None:
     """Take one row a level down each tree."""
     for i in steps(0, active, 1):
         node, address = queue[NODE + i], trees[queue[NAME + i]]
         tree = words_at(address)
         shift, word = tree[SHIFT] & 31, tree[HEADER + 2 * node + 1]
-        question = _question(tree, shift, node, word, general)
-        value = values[base + (question >> 1)]
-        if general and first_level[question >> 1] >= 0 and value == value:
+        question = question_of(tree, shift, node, word)
+        value = values[question >> 1]
+        if first_level[question >> 1] >= 0 and value == value:
             positions = shorts_at(address + 4 * tree[POSITIONS])
             value = np.float32(positions[first_level[question >> 1] + int(value)])
-        queue[NODE + i] = _next(tree, shift, node, word, question, value, general)
+        child = 2 * (word >> shift) + 1 + int(goes_right(tree, node, question, value))
+        queue[NODE + i] = choose(word < 0, ~wide(node), child)
 
 
 @kernel
@@ -263,10 +252,8 @@ def sift_block(
                 word = tree[HEADER + 2 * node + 1]
                 if word < 0:
                     continue
-                question, left = (
-                    _question(tree, tree[SHIFT], node, word, True),
-                    2 * (word >> tree[SHIFT]) + 1,
-                )
+                question = question_of(tree, tree[SHIFT], node, word)
+                left = 2 * (word >> tree[SHIFT]) + 1
                 column = (question >> 1) * by_column.shape[1] + start
                 threshold, here = splat(as_float(tree[HEADER + 2 * node])), splat(node)
                 first, second = splat(left), splat(left + 1)
@@ -276,5 +263,5 @@ def sift_block(
                     child = where(x <= threshold, first, where(x != x, if_missing, second))
                     store(reached, i, where(at == here, child, at))
             for i in range(size):
-                _record(results, tree, t, start + i, int(reached[i]))
+                record(results, tree, t, start + i, int(reached[i]))
     keep_alive(memory, memory)

@@ -98,7 +98,7 @@ def find_median(
     for passes in range(1, max_iter + 1):
         if here.force <= PRECISION:
             break
-        pull = here.pull * (here.force / _length(here.pull))
+        pull = here.pull * (here.force / _length(here.pull)) if here.resting else here.pull
         weiszfeld = pull / here.closeness
         bold = _newton_step(pull, here) if newton else _secant_step(pull, here.closeness, history)
         # The harmonic mean of the distances is the unit: it shrinks near a corner.
@@ -177,8 +177,10 @@ def _combine(parts: tuple[Trial, ...]) -> Trial:
 
 def _newton_step(pull: Floats, here: Trial) -> Floats:
     # Points on a line have no curvature along it: the ridge makes that step long, not undefined.
-    hessian = np.trace(here.curvature) * (1 + 1e-12) * np.eye(len(pull)) - here.curvature
-    return np.clip(solve_gram(hessian, pull), -FAR, FAR)
+    hessian = -here.curvature
+    diagonal = hessian.reshape(-1)[:: len(pull) + 1]
+    diagonal -= math.fsum(diagonal.tolist()) * (1 + 1e-12)
+    return np.maximum(np.minimum(solve_gram(hessian, pull), FAR), -FAR)
 
 
 def _secant_step(pull: Floats, closeness: float, history: list[tuple[Floats, Floats]]) -> Floats:

@@ -4,7 +4,8 @@ from windfirm.runtime.executor import Executor, Ref
 from windfirm.runtime.inspection import describe_cluster, run_on_workers
 from windfirm.runtime.lazy import is_lazy, map_rows, map_series, partitions, read_parquet
 from windfirm.runtime.selection import open_executor
-from windfirm.runtime.shards import Shards, ShardWork, Spread, in_turn
+from windfirm.runtime.shards import Shards, ShardWork
+from windfirm.runtime.spreading import Spread, even_runs, in_turn
 from windfirm.runtime.watch import root_seed
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Shards",
     "Spread",
     "describe_cluster",
+    "even_runs",
     "in_turn",
     "is_lazy",
     "map_rows",

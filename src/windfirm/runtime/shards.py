@@ -1,16 +1,10 @@
 """Shards that keep state between steps, and the host that serves them in one process."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
+from windfirm.runtime.spreading import Spread, in_turn
 from windfirm.runtime.watch import Stage
-
-Spread = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
-
-
-def in_turn(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """Be the `Spread` of a task that has one thread."""
-    return [function(item) for item in items]
 
 
 class Stepper(Protocol):
@@ -78,6 +72,7 @@ class Host:
     def play(self, message: Any) -> None:
         """Take every shard through the next message."""
         common = self._work.advance(message, self._spread)
-        results = self._spread(lambda state: self._work.step(state, message), self.states.values())
+        spread = self._spread if len(self.states) > 1 else in_turn
+        results = spread(lambda state: self._work.step(state, message), self.states.values())
         self.answers = common, dict(zip(self.states, results, strict=True))
         self.position += 1

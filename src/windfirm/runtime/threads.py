@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
+
 from windfirm.runtime.executor import Executor, Ref, Result, Value, in_order
 from windfirm.runtime.lazy import compute_locally
 from windfirm.runtime.processes import stream_foreign
@@ -107,6 +109,9 @@ class ThreadExecutor(Executor):
     ) -> list[Ref[Result]]:
         return [Ref(value) for value in self._threads.map(_bind(function, arguments), items)]
 
+    def keep(self, function: Callable[..., Result], *arguments: Any) -> Ref[Result]:
+        return Ref(as_task(function, *_resolve(arguments)))
+
     def keep_everywhere(self, function: Callable[..., Result], *arguments: Any) -> Ref[Result]:
         return Ref(function(self._threads.map, *_resolve(arguments)))
 
@@ -160,15 +165,16 @@ class ThreadExecutor(Executor):
     ) -> Stepper:
         host = Host(factory(*_resolve(arguments)), self._threads.map)
         host.open(dict(enumerate(_resolve(parts))))
-        return _LocalStepper(host)
+        return _LocalStepper(host, self.watch.check)
 
 
 class _LocalStepper:
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, check: Callable[[], None]) -> None:
+        self._host, self._check = host, check
 
     def catch_up(self, messages: Sequence[Any]) -> tuple[Any, list[Any]]:
         for message in messages[self._host.position :]:
+            self._check()
             self._host.play(_resolve(message))
         common, results = self._host.answers
         return common, list(results.values())
@@ -182,15 +188,15 @@ def _bind(function: Callable[..., Result], arguments: tuple[Any, ...]) -> Callab
     return lambda item: function(_resolve(item), *values)
 
 
-_MAY_HOLD_REFS = (Ref, list, tuple, dict)
+_PLAIN = frozenset([int, float, bool, str, type(None), np.ndarray])
 
 
 def _resolve(value: Any) -> Any:
-    if isinstance(value, Ref):
-        return value.value
     if isinstance(value, (list, tuple)):
-        items = [_resolve(item) if isinstance(item, _MAY_HOLD_REFS) else item for item in value]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+        if _PLAIN.issuperset(map(type, value)):
+            return value
+        items = [item if type(item) in _PLAIN else _resolve(item) for item in value]
+        return tuple.__new__(type(value), items) if isinstance(value, tuple) else items
     if type(value) is dict:
         return {key: _resolve(item) for key, item in value.items()}
-    return value
+    return value.value if isinstance(value, Ref) else value

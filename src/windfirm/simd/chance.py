@@ -35,9 +35,9 @@ def _next_bits(state: Any) -> int:
 
 
 @inline
-def draw_below(seed: np.uint64, turn: int, limit: int) -> int:
-    """Return what `random_below` gives after `turn` draws from `seed`, without any state."""
-    return int(_mixed(seed, turn + 1) * 2.0**-53 * limit)
+def share_at(seed: np.uint64, turn: int) -> float:
+    """Return what `random_share` gives after `turn` draws from `seed`, without any state."""
+    return _mixed(seed, turn + 1) * 2.0**-53
 
 
 @inline

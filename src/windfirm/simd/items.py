@@ -7,8 +7,19 @@ import numpy as np
 from llvmlite import ir
 
 from windfirm.jit import inline
-from windfirm.simd.native import address, native
-from windfirm.simd.single import LANES, WORDS, greater, lane_numbers, lesser, load, splat, whole
+from windfirm.simd.native import INT32, address, call_llvm, native
+from windfirm.simd.single import (
+    LANES,
+    WORDS,
+    below,
+    greater,
+    lane_numbers,
+    lesser,
+    load,
+    load_where,
+    splat,
+    whole,
+)
 from windfirm.simd.vectors import singles
 
 _LANE = np.arange(LANES)
@@ -39,6 +50,25 @@ def _reading(order: Any) -> Callable[[Any, int], Any]:
     return native(singles, emit)(read)
 
 
+def _reading_some(count: int) -> Callable[[Any, int, Any], Any]:
+    """Return a function that repeats an item of `count` lanes, of which it reads the chosen."""
+
+    def read(array: Any, index: int, chosen: Any) -> Any:
+        return load_where(array, index, chosen)[_LANE % count]
+
+    def emit(
+        context: Any, builder: Any, signature: Any, array: Any, index: Any, chosen: Any
+    ) -> Any:
+        kind, first = ir.VectorType(ir.FloatType(), count), ir.VectorType(INT32, count)
+        place = builder.bitcast(builder.gep(array, [index]), kind.as_pointer())
+        chosen = builder.shuffle_vector(chosen, chosen, first(list(range(count))))
+        name = f"llvm.masked.load.v{count}f32.p0"
+        part = call_llvm(builder, name, kind, place, INT32(4), chosen, kind(None))
+        return builder.shuffle_vector(part, part, WORDS((_LANE % count).tolist()))
+
+    return native(singles, emit)(read)
+
+
 even_lanes, odd_lanes = _arranging(2 * _LANE), _arranging(2 * _LANE + 1)
 _even_fours, _odd_fours = (_arranging(_LANE // 4 * 8 + _LANE % 4 + skip) for skip in (0, 4))
 _even_eights, _odd_eights = (_arranging(_LANE // 8 * 16 + _LANE % 8 + skip) for skip in (0, 8))
@@ -47,6 +77,7 @@ _delay_four, _delay_eight = _arranging(_LANE + 12), _arranging(_LANE + 8)
 _first_four, _first_eight = _arranging(_LANE % 4), _arranging(_LANE % 8)
 _last_four, _last_eight = _arranging(12 + _LANE % 4), _arranging(8 + _LANE % 8)
 _read_four, _read_eight = _reading(_LANE % 4), _reading(_LANE % 8)
+_some_of_four, _some_of_eight = _reading_some(4), _reading_some(8)
 _stretch_four, _stretch_two = _reading(_LANE // 4), _reading(_LANE // 8)
 
 
@@ -90,6 +121,16 @@ def load_repeated(array: Any, index: int, pitch: int) -> Any:
     if pitch == LANES:
         return load(array, index)
     return _read_four(array, index) if pitch == 4 else _read_eight(array, index)
+
+
+@inline
+def load_some(array: Any, index: int, used: int, pitch: int) -> Any:
+    """Do as `load_repeated` for the first `used` lanes, and touch no further cache line."""
+    if pitch == LANES:
+        return load_where(array, index, below(used))
+    if pitch == 4:
+        return _some_of_four(array, index, below(used))
+    return _some_of_eight(array, index, below(used))
 
 
 @inline

@@ -121,14 +121,16 @@ def first(chosen: Any) -> int:
     return lowest_bit(bits(chosen))
 
 
-def _emit_count(context: Any, builder: Any, signature: Any, chosen: Any) -> Any:
-    return builder.ctpop(_emit_bits(context, builder, signature, chosen))
+@native(types.int64, lambda _, builder, __, number: builder.ctpop(number))
+def count_bits(number: Any) -> int:
+    """Count the set bits of a 64-bit integer that is not negative."""
+    return int(number).bit_count()
 
 
-@native(types.int64, _emit_count)
+@inline
 def number_of(chosen: Any) -> int:
     """Count the chosen lanes."""
-    return int(np.count_nonzero(chosen))
+    return count_bits(bits(chosen))
 
 
 def _folding(combine: Any) -> Any:

@@ -61,7 +61,7 @@ def write_model(model: Any, path: Path, training: Any) -> None:
     """Write a model, and JSON-ready notes on how its training file was read."""
     from sklearn.utils.validation import check_is_fitted
 
-    from windfirm.storage.atomic import atomic_write
+    from windfirm.atomic import atomic_write
     from windfirm.storage.container import write_container
     from windfirm.storage.document import describe
 

@@ -9,6 +9,7 @@ from windfirm.median.search import Median
 from windfirm.median.weighted import median
 from windfirm.simd.double import Floats
 from windfirm.theilsen.columns import INTERCEPT, NUMBER, Terms, find_residuals
+from windfirm.theilsen.crew import open_crew
 from windfirm.theilsen.design import Design, build_design, count_rows, in_chunks, list_terms
 from windfirm.theilsen.outliers import LIMIT, robust_scale, rounding_error
 from windfirm.theilsen.refining import refine, refine_if_better
@@ -117,18 +118,26 @@ def _exact_slope(data: Dataset, terms: Terms) -> tuple[float, int]:
     )
     (x,) = data.column_groups([range(feature, feature + 1)])
     spec = (x, executor.share(data.y), executor.share(data.weight))
-    ((slope, n_subsets),) = executor.map(_slope_of_column, [spec], terms, label="exact line")
+    n_jobs = None if executor.remote else executor.width
+    ((slope, n_subsets),) = executor.map(
+        _slope_of_column, [spec], terms, n_jobs, label="exact line"
+    )
     return slope * terms.scale[-2] / terms.scale[-1], n_subsets
 
 
-def _slope_of_column(spec: tuple[Any, Floats, Any], terms: Terms) -> tuple[float, int]:
+def _slope_of_column(
+    spec: tuple[Any, Floats, Any], terms: Terms, n_jobs: int | None
+) -> tuple[float, int]:
     column, y, weight = spec
     x = column[:, 0] if terms.level[-1] == NUMBER else column[:, 0] == terms.level[-1]
     x = np.ascontiguousarray(x, dtype=np.float64)
     if weight is not None:
         x, y, weight = x[weight > 0], y[weight > 0], weight[weight > 0]
         weight = None if weight.min() == weight.max() else weight
-    return (median_slope if terms.feature[0] == INTERCEPT else slope_through_origin)(x, y, weight)
+    if terms.feature[0] != INTERCEPT:
+        return slope_through_origin(x, y, weight)
+    with open_crew(n_jobs, len(x)) as crew:
+        return median_slope(x, y, weight, crew)
 
 
 def _find_all_residuals(data: Dataset, terms: Terms, plane: Floats) -> Floats:

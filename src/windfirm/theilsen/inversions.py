@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from windfirm.jit import OutVector, Vector, inline, kernel, routine
+from windfirm.jit import OutMatrix, OutVector, Vector, inline, kernel, routine
+from windfirm.simd.chance import share_at
+from windfirm.simd.single import count_bits
 
 
 @inline
@@ -46,15 +48,19 @@ def fill_heights(
 
 @kernel
 def pack_keys(
-    values: Vector[np.float64], centre: float, index_bits: int, keys: OutVector[np.int64]
+    values: Vector[np.float64],
+    centre: float,
+    index_bits: int,
+    first: int,
+    keys: OutVector[np.int64],
 ) -> None:
-    """Write integers that sort like the values' leading bits, and end in their index."""
+    """Write integers that sort like the values' leading bits, and end in `first` + their index."""
     floats = keys.view(np.float64)
     for i in range(len(values)):
         floats[i] = values[i] - centre + 0.0
     for i in range(len(values)):
         ordered = keys[i] ^ ((keys[i] >> 63) & 0x7FFFFFFFFFFFFFFF)
-        keys[i] = (ordered >> index_bits << index_bits) | i
+        keys[i] = (ordered >> index_bits << index_bits) | first + i
 
 
 @kernel
@@ -83,29 +89,35 @@ def unpack_keys(
     return n_doubtful
 
 
-@inline
-def _count_bits(word: Any) -> int:
-    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
-    pairs = np.uint64(0x3333333333333333)
-    word = (word & pairs) + ((word >> np.uint64(2)) & pairs)
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return int(np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56)))
-
-
 @routine
-def _empty_set(size: int) -> tuple[Any, Any]:
+def _set_of(members: Any, size: int) -> tuple[Any, Any]:
     """A set of integers: one bit each, under a binary tree that counts its left branches."""
     n_words = 1
     while 64 * n_words < size:
         n_words *= 2
-    return np.zeros(n_words, dtype=np.uint64), np.zeros(n_words, dtype=np.int32)
+    words, counts = np.zeros(n_words, dtype=np.uint64), np.zeros(2 * n_words, dtype=np.int32)
+    for value in members:
+        words[np.uint64(value >> 6)] |= np.uint64(1) << np.uint64(value & 63)
+    for word in range(n_words):
+        counts[n_words + word] = count_bits(words[word])
+    _keep_one_side(counts, 0)
+    return words, counts
+
+
+@inline
+def _keep_one_side(tree: Any, side: int) -> None:
+    """Give each inner node the sum of the leaves under its left (0) or right (1) branch."""
+    for node in range(len(tree) // 2 - 1, 0, -1):
+        tree[node] = tree[2 * node] + tree[2 * node + 1]
+    for node in range(1, len(tree) // 2):
+        tree[node] = tree[2 * node + side]
 
 
 @inline
 def _insert(words: Any, left: Any, value: int) -> int:
     """Add a value, and return how many smaller ones the set holds."""
     bit = np.uint64(1) << np.uint64(value & 63)
-    smaller = _count_bits(words[value >> 6] & (bit - np.uint64(1)))
+    smaller = count_bits(words[value >> 6] & (bit - np.uint64(1)))
     words[value >> 6] |= bit
     node = len(words) + (value >> 6)
     while node > 1:
@@ -126,19 +138,24 @@ def _member(words: Any, left: Any, rank: int) -> int:
         rank, node = rank - count * right, 2 * node + right
     word, place = words[node - len(words)], 0
     for width in (32, 16, 8, 4, 2, 1):
-        count = _count_bits((word >> np.uint64(place)) & np.uint64((1 << width) - 1))
+        count = count_bits((word >> np.uint64(place)) & np.uint64((1 << width) - 1))
         right = int(rank >= count)
         rank, place = rank - count * right, place + width * right
     return 64 * (node - len(words)) + place
 
 
 @kernel
-def count_inversions(order: Vector[np.int32], by_point: OutVector[np.int32]) -> int:
-    """Count the pairs out of order; unless `by_point` is empty, also each point's."""
-    words, left = _empty_set(len(order))
+def count_inversions(
+    order: Vector[np.int32], start: int, stop: int, by_point: OutVector[np.int32]
+) -> int:
+    """Count the pairs out of order whose later place lies from `start` to `stop`.
+
+    Unless `by_point` is empty, also count all such pairs of each point in those places.
+    """
+    words, left = _set_of(order[:start], len(order))
     count = 0
-    for place in range(len(order)):
-        point = np.int64(order[place])
+    for place in range(start, stop):
+        point = np.int64(order[np.uint64(place)])
         smaller = _insert(words, left, point)
         count += place - smaller
         if len(by_point):
@@ -147,14 +164,19 @@ def count_inversions(order: Vector[np.int32], by_point: OutVector[np.int32]) -> 
 
 
 @kernel
-def weigh_inversions(order: Vector[np.int32], weight: Vector[np.float64]) -> float:
-    """Sum the products of weights over the pairs out of order."""
+def weigh_inversions(
+    order: Vector[np.int32], start: int, stop: int, weight: Vector[np.float64]
+) -> float:
+    """Sum the products of weights over the pairs that `count_inversions` counts."""
     size = 1
     while size < len(order):
         size *= 2
-    right = np.zeros(size)
+    right = np.zeros(2 * size)
+    for point in order[:start]:
+        right[size + point] = weight[point]
+    _keep_one_side(right[: 2 * size if start else 0], 1)
     mass = lost = 0.0
-    for point in order:
+    for point in order[start:stop]:
         node, own, greater = size + np.int64(point), weight[point], 0.0
         while node > 1:
             side, node = node & 1, node >> 1
@@ -166,28 +188,34 @@ def weigh_inversions(order: Vector[np.int32], weight: Vector[np.float64]) -> flo
 
 
 @kernel
+def write_places(order: Vector[np.int32], first: int, places: OutVector[np.int32]) -> None:
+    """Note the place of each point of a stretch of an order, which starts at `first`."""
+    for i in range(len(order)):
+        places[np.uint64(order[i])] = first + i
+
+
+@kernel
 def pick_inversions(
-    first: Vector[np.int32],
-    second: Vector[np.int32],
-    picks: Vector[np.int64],
-    one: OutVector[np.int32],
-    other: OutVector[np.int32],
+    order: Vector[np.int32],
+    start: int,
+    stop: int,
+    step: float,
+    seed: np.uint64,
+    pairs: OutMatrix[np.int32],
 ) -> int:
-    """Number the pairs on which two orders differ, and list the sorted `picks` among them."""
-    rank = np.empty(len(first), dtype=np.int32)
-    for place in range(len(first)):
-        rank[first[place]] = place
-    words, left = _empty_set(len(first))
-    passed = found = 0
-    for place in range(len(second)):
-        smaller = _insert(words, left, np.int64(rank[second[place]]))
-        while found < len(picks) and picks[found] < passed + place - smaller:
-            one[found] = second[place]
-            other[found] = _member(words, left, smaller + 1 + picks[found] - passed)
-            found += 1
-        passed += place - smaller
-    for i in range(found):
-        other[i] = first[other[i]]
+    """List every `step`th of the pairs that `count_inversions` counts, and return their number.
+
+    Each place starts from a random pair of its own, so that the runs do not matter.
+    """
+    words, left = _set_of(order[:start], len(order))
+    found = 0
+    for place in range(start, stop):
+        point = np.int64(order[np.uint64(place)])
+        smaller = _insert(words, left, point)
+        pick = share_at(seed, place) * step if step > 1 else 0.0
+        while pick < place - smaller and found < pairs.shape[1]:
+            pairs[0, found], pairs[1, found] = point, _member(words, left, smaller + 1 + int(pick))
+            found, pick = found + 1, pick + step
     return found
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from windfirm.median.weighted import median
-from windfirm.runtime import is_lazy, map_series, open_executor
+from windfirm.runtime import is_lazy, map_series
 from windfirm.simd.double import Floats
+from windfirm.theilsen.crew import ALONE, Crew, open_crew
 from windfirm.theilsen.points import sort_pairs
 from windfirm.theilsen.repeated import repeated_median_slope
 from windfirm.theilsen.series import Times, read_policy, read_times, read_values, require_two_places
@@ -100,7 +101,7 @@ def theil_sen_line(
     unit : {"second", "minute", "hour", "day", "week", "year", "decade"}, optional
         For dates, the slope's unit of time; a second by default. A year is 365.25 days.
     n_jobs : int, optional
-        The number of threads for many series in memory; all cores by default.
+        The number of threads, for data in memory; all cores by default.
 
     Returns
     -------
@@ -144,7 +145,12 @@ def theil_sen_line(
 
 
 def repeated_median_line(
-    y: Any, *, x: Any = None, nan_policy: str = "raise", unit: str | None = None
+    y: Any,
+    *,
+    x: Any = None,
+    nan_policy: str = "raise",
+    unit: str | None = None,
+    n_jobs: int | None = None,
 ) -> Line:
     """Fit Siegel's line, which withstands outliers in up to half of the points.
 
@@ -153,7 +159,7 @@ def repeated_median_line(
     Parameters
     ----------
     y : array of shape (n_points,)
-    x, nan_policy, unit
+    x, nan_policy, unit, n_jobs
         As for `theil_sen_line`.
 
     Returns
@@ -174,7 +180,8 @@ def repeated_median_line(
     if not (usable := ~np.isnan(x) & ~np.isnan(y)).all():
         x, y = x[usable], y[usable]
     require_two_places(x)
-    slope = repeated_median_slope(x, y)
+    with open_crew(n_jobs, len(x)) as crew:
+        slope = repeated_median_slope(x, y, crew)
     return Line(slope, float(median(y - slope * x)) - slope * origin, unit)
 
 
@@ -185,23 +192,30 @@ def _fit_partition(block: Any, times: Times, z: float, omit: bool) -> Floats:
 def _fit_block(block: Floats, times: Times, z: float, n_jobs: int | None) -> Floats:
     """Fit the series along the last axis."""
     series = block.reshape(-1, len(times.values))
-    x = times.values
-    order: Any = slice(None)
-    if not (x[:-1] <= x[1:]).all():
-        order = np.flatnonzero(~np.isnan(x)).astype(np.int32)
-        order = order[sort_pairs(x[order], np.zeros(len(order)))]
-        x = x[order]
-    step = max(1, BATCH_VALUES // len(x))
-    if len(series) <= step:
-        results = _fit_batch(series, order, x, z)
-    else:
-        batches = [series[start : start + step] for start in range(0, len(series), step)]
-        with open_executor(n_jobs, local=True) as executor:
-            results = np.concatenate(executor.sweep(_fit_batch, batches, order, x, z))
+    x, order = times.values, None
+    with open_crew(n_jobs, series.size) as crew:
+        if not (x[:-1] <= x[1:]).all():
+            order, x = _sort_times(x, crew)
+
+        def fit(batch: Floats, own: Crew = ALONE) -> Floats:
+            return fit_trends(batch if order is None else own.take(batch, order), x, z, own)
+
+        step = max(1, BATCH_VALUES // len(x))
+        batches = [series[start : start + step] for start in range(0, len(series) or 1, step)]
+        # Threads share out the series or, if those are too few, the passes over each.
+        if len(batches) < crew.size:
+            results = np.concatenate([fit(batch, crew) for batch in batches])
+        else:
+            results = np.concatenate(crew.spread(fit, batches))
     if times.origin:
         results[:, 1] -= results[:, 0] * times.origin
     return results.reshape(*block.shape[:-1], N_OUTPUTS)
 
 
-def _fit_batch(series: Floats, order: Any, x: Floats, z: float) -> Floats:
-    return fit_trends(np.ascontiguousarray(series[:, order]), x, z)
+def _sort_times(x: Floats, crew: Crew) -> tuple[Any, Floats]:
+    """Return the places of the times that are no gaps, in order of time, and those times."""
+    if (gaps := np.isnan(x)).any():
+        order, x = _sort_times(x[~gaps], crew)
+        return np.flatnonzero(~gaps)[order], x
+    order = sort_pairs(x, x, crew)
+    return order, crew.take(x, order)

@@ -11,18 +11,20 @@ import numpy as np
 from windfirm.jit import Vector, kernel
 from windfirm.median.weighted import median
 from windfirm.simd.double import Floats
-from windfirm.theilsen.inversions import count_inversions, find_nearest_slopes
+from windfirm.theilsen.crew import Crew
+from windfirm.theilsen.inversions import find_nearest_slopes
 from windfirm.theilsen.points import Points, just_above, just_below, order_at, sort_points
+from windfirm.theilsen.slopes import count_pairs
 
-PIVOTS = 7
+PIVOTS = 8
 # Up to this many slopes it is quicker to compute the remaining medians outright.
 FEW_SLOPES = 40_000
 
 
-def repeated_median_slope(x: Floats, y: Floats) -> float:
+def repeated_median_slope(x: Floats, y: Floats, crew: Crew) -> float:
     if len(x) ** 2 <= FEW_SLOPES:
         return float(median(_median_slopes(x, y, np.arange(len(x)))))
-    points = sort_points(x, y)
+    points = sort_points(x, y, None, crew)
     runs = np.diff(np.flatnonzero(np.r_[True, points.x[1:] > points.x[:-1], True])).astype(np.int32)
     partners = np.repeat(len(x) - runs, runs)
     ranks = np.unique([(len(x) - 1) // 2, len(x) // 2])
@@ -38,9 +40,9 @@ def _select(
     if not len(ranks):
         return []
     if len(active) <= max(2 * PIVOTS, FEW_SLOPES // len(partners)):
-        return list(np.sort(_median_slopes(points.x, points.y, active))[ranks])
+        return list(np.sort(_medians_of(points, active))[ranks])
     drawn = rng.choice(len(active), PIVOTS, replace=False)
-    medians = _median_slopes(points.x, points.y, active[drawn])
+    medians = _medians_of(points, active[drawn])
     pivot = np.sort(medians)[ranks[0] * PIVOTS // len(active)]
     for cut in (just_above(pivot), just_below(pivot)):
         lower = _lies_below(points, partners, active, cut)
@@ -59,13 +61,13 @@ def _select(
 def _lies_below(points: Points, partners: Any, active: Any, cut: float) -> Any:
     order = order_at(points, cut)
     counts = np.empty(len(order), dtype=np.int32)
-    count_inversions(order, counts)
+    count_pairs(points, order, counts)
     excess = counts[active] - (partners[active] - counts[active])
     lower = excess > 0
     # A point whose two middle slopes lie on either side of the cut needs their values.
     undecided = active[excess == 0]
     if len(undecided) <= 2 * PIVOTS:
-        medians = _median_slopes(points.x, points.y, undecided)
+        medians = _medians_of(points, undecided)
     else:
         below, above = np.full(len(order), -np.inf), np.full(len(order), np.inf)
         find_nearest_slopes(points.x, points.y, order, below, above)
@@ -74,9 +76,14 @@ def _lies_below(points: Points, partners: Any, active: Any, cut: float) -> Any:
     return lower
 
 
+def _medians_of(points: Points, chosen: Any) -> Floats:
+    x, y, _, _, crew = points
+    if len(chosen) * len(x) <= FEW_SLOPES:
+        return _median_slopes(x, y, chosen)
+    return np.concatenate(crew.spread(lambda one: _median_slopes(x, y, one), chosen[:, None]))
+
+
 def _median_slopes(x: Floats, y: Floats, chosen: Any) -> Floats:
-    if len(chosen) > 1 and len(chosen) * len(x) > FEW_SLOPES:
-        return np.concatenate([_median_slopes(x, y, one) for one in chosen[:, None]])
     slopes, counts = _slopes_from(x[chosen], y[chosen], x, y)
     if len(chosen) == 1:
         half = counts[0] // 2

@@ -4,16 +4,25 @@ Randomised interval contraction (Matoušek; Dillencourt, Mount and Netanyahu): a
 slopes between two cuts suggests closer cuts, until few enough slopes are left to list.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from windfirm.median.weighted import ROUNDING, accumulate, median
 from windfirm.simd.double import Floats
-from windfirm.theilsen.inversions import count_inversions, pick_inversions, weigh_inversions
+from windfirm.theilsen.crew import Crew
+from windfirm.theilsen.inversions import (
+    count_inversions,
+    pick_inversions,
+    weigh_inversions,
+    write_places,
+)
 from windfirm.theilsen.points import Order, Points, just_above, just_below, order_at, sort_points
 
 FEWEST_LISTED = 2048
+WEIGHED_RUNS = 4
+_NO_COUNTS = np.empty(0, dtype=np.int32)
 
 
 class Cut(NamedTuple):
@@ -27,14 +36,25 @@ class Cut(NamedTuple):
 
 def cut_at(points: Points, slope: float) -> Cut:
     order = order_at(points, slope)
-    n_pairs = count_inversions(order, np.empty(0, dtype=np.int32))
-    mass = n_pairs if points.weight is None else weigh_inversions(order, points.weight)
-    return Cut(slope, order, n_pairs, mass)
+    n_pairs, weight = count_pairs(points, order), points.weight
+    if weight is None:
+        return Cut(slope, order, n_pairs, n_pairs)
+    # The length alone sets these runs, since they show in the last bits of the sum.
+    runs = points.crew._replace(size=WEIGHED_RUNS).runs(len(order))
+    masses = points.crew.spread(lambda r: weigh_inversions(order, r.start, r.stop, weight), runs)
+    return Cut(slope, order, n_pairs, math.fsum(masses))
 
 
-def median_slope(x: Floats, y: Floats, weight: Floats | None) -> tuple[float, int]:
+def count_pairs(points: Points, order: Order, by_point: Order = _NO_COUNTS) -> int:
+    """Count the pairs below the cut that gave `order` and, if there is room, each point's."""
+    return sum(
+        points.crew.over(len(order), lambda r: count_inversions(order, r.start, r.stop, by_point))
+    )
+
+
+def median_slope(x: Floats, y: Floats, weight: Floats | None, crew: Crew) -> tuple[float, int]:
     """Return the median slope over the pairs with distinct x, and the number of those pairs."""
-    points = sort_points(x, y, weight)
+    points = sort_points(x, y, weight, crew)
     top = cut_at(points, np.inf)
     doubt = 0.25 if weight is None else ROUNDING * top.mass
     middle = select_slopes(points, top.mass / 2 + np.array([-doubt, doubt]), top)
@@ -88,7 +108,8 @@ def _look_between(
         return [reach(mass - low.mass) for mass in masses], []
     wanted = (masses - low.mass) / (high.mass - low.mass) * running[-1]
     # Three standard errors of a sample quantile, at most.
-    margin = 1.5 * np.sqrt(np.square(np.diff(running, prepend=0.0)).sum())
+    squares = len(slopes) if points.weight is None else np.square(np.diff(running, prepend=0)).sum()
+    margin = 1.5 * math.sqrt(squares)
     cuts: list[float] = []
     for group in np.split(wanted, 1 + np.flatnonzero(np.diff(wanted) > 2 * margin)):
         first, last = reach(group[0] - margin), reach(group[-1] + margin)
@@ -104,14 +125,26 @@ def _look_between(
 def _draw_slopes(
     points: Points, low: Cut, high: Cut, size: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Return `size` of the slopes between two cuts, sorted, and their running weight."""
-    picks = np.arange(size)
-    if size < (n_pairs := high.n_pairs - low.n_pairs):
-        picks = ((picks + rng.random(size)) * (n_pairs / size)).astype(np.int64)
-    pairs = np.empty((2, size), dtype=np.int32)
-    one, other = pairs[:, : pick_inversions(low.order, high.order, picks, *pairs)]
-    slopes = (points.y[one] - points.y[other]) / (points.x[one] - points.x[other])
-    if points.weight is not None:
-        return accumulate(slopes, points.weight[one] * points.weight[other])
-    slopes.sort()
-    return slopes, np.arange(1.0, len(slopes) + 1)
+    """Return about `size` of the slopes between two cuts, sorted, and their running weight."""
+    x, y, weight, _, crew = points
+    # They are the inversions of one order, with the points numbered by the other.
+    order = _renumbered(high.order, low.order, crew)
+    step, seed = (high.n_pairs - low.n_pairs) / max(size, 1), np.uint64(rng.integers(2**63))
+
+    def draw(run: slice) -> Floats:
+        pairs = np.empty((2, 2 * size), dtype=np.int32)
+        found = pick_inversions(order, run.start, run.stop, step, seed, pairs)
+        one, other = low.order.take(pairs[:, :found])
+        slopes = (y.take(one) - y.take(other)) / (x.take(one) - x.take(other))
+        return slopes[None] if weight is None else np.stack([slopes, weight[one] * weight[other]])
+
+    drawn = np.concatenate(crew.over(len(x), draw), axis=1)
+    if weight is not None:
+        return accumulate(*drawn)
+    return crew.sorted_in_place(drawn[0]), np.arange(1.0, drawn.size + 1)
+
+
+def _renumbered(order: Order, by: Order, crew: Crew) -> Order:
+    places = np.empty_like(by)
+    crew.over(len(by), lambda run: write_places(by[run], run.start, places))
+    return crew.take(places, order)

@@ -8,6 +8,7 @@ import numpy as np
 from windfirm.jit import Matrix, OutMatrix, OutVector, Vector, kernel, routine
 from windfirm.simd.double import LANES, Floats, load, splat, store, total
 from windfirm.simd.vectors import where
+from windfirm.theilsen.crew import Crew
 from windfirm.theilsen.points import just_above, just_below, sort_points
 from windfirm.theilsen.slopes import cut_at, select_slopes
 
@@ -16,16 +17,19 @@ SHORT = 1024
 CACHED_SLOPES = 1 << 17
 
 
-def fit_trends(series: Floats, x: Floats, z: float) -> Floats:
+def fit_trends(series: Floats, x: Floats, z: float, crew: Crew) -> Floats:
     """Return slope, intercept, low and high slope, tau and p-value for each row of `series`.
 
     `x` is sorted, NaN marks a gap, and `z` is the normal quantile of the interval.
     """
-    places, moments = _find_ranks(series, np.sort(series), x, z)
+    places, moments = _find_ranks(series, crew.sorted_in_place(series.copy()), x, z)
     with np.errstate(all="ignore"):
-        chosen, score = (_select_short if len(x) <= SHORT else _select_long)(series, x, places)
+        if len(x) <= SHORT:
+            chosen, score = _select_short(series, x, places)
+        else:
+            chosen, score = _select_long(series, x, places, crew)
         slope = 0.5 * chosen[:, :1] + 0.5 * chosen[:, 1:2]
-        offsets = np.sort(series - slope * x)
+        offsets = crew.sorted_in_place(series - slope * x)
     return _summarise(chosen, score, offsets, moments)
 
 
@@ -44,13 +48,14 @@ def _select_short(series: Floats, x: Floats, places: Any) -> tuple[Floats, Float
     return chosen, score
 
 
-def _select_long(series: Floats, x: Floats, places: Any) -> tuple[Floats, Floats]:
+def _select_long(series: Floats, x: Floats, places: Any, crew: Crew) -> tuple[Floats, Floats]:
     chosen, score = np.full(places.shape, np.nan), np.zeros(len(series))
     for i, y in enumerate(series):
         present = ~np.isnan(y)
         if not present.any():
             continue
-        points = sort_points(x, y) if present.all() else sort_points(x[present], y[present])
+        rows = slice(None) if present.all() else present
+        points = sort_points(x[rows], y[rows], None, crew)
         top = cut_at(points, np.inf)
         if top.n_pairs:
             chosen[i] = select_slopes(points, places[i] + 0.5, top)

@@ -4,11 +4,23 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 # Among numbers or dates these can only mean a gap. 'None' may mean zero, so it is not here.
 GAP_MARKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N")
+
+
+# More distinct cells than this are identifiers, and a sample of them is judged.
+MANY_LEVELS = 1 << 15
+
+
+def thinned(cells: Any) -> Any:
+    """Give all the cells, or `MANY_LEVELS` drawn at random, the same on every run."""
+    if len(cells) <= MANY_LEVELS:
+        return cells
+    return cells.take(np.random.default_rng(0).integers(len(cells), size=MANY_LEVELS))
 
 
 def blank(cells: Any, marks: Iterable[str] = ()) -> Any:

@@ -5,7 +5,15 @@ from typing import Any, NamedTuple, NoReturn
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windfirm.data.tables.cells import GAP_MARKS, blank, matches, may_contain
+from windfirm.data.tables.cells import (
+    GAP_MARKS,
+    MANY_LEVELS,
+    blank,
+    every,
+    matches,
+    may_contain,
+    thinned,
+)
 from windfirm.data.tables.dates import DATE_LIKE, FORMATS, fitting_formats, parse_dates
 from windfirm.data.tables.numbers import NUMBER_LIKE, number_pattern, parse_flags, parse_numbers
 from windfirm.data.tables.options import Options
@@ -49,7 +57,7 @@ def readings_of(cells: Cells, options: Options, known: Reading | None) -> dict[R
     coded = pc.dictionary_encode(cells.text).combine_chunks()
     words = blank(coded.dictionary)
     if kind == "category":
-        return {Reading("category"): _as_categories(words, coded.indices)}
+        return {Reading("category"): _as_categories(words, coded)}
     filled = blank(words, GAP_MARKS)
     if kind != "number" and (found := _as_dates(cells, filled, options, known)):
         return {reading: dates.take(coded.indices) for reading, dates in found.items()}
@@ -61,7 +69,7 @@ def readings_of(cells: Cells, options: Options, known: Reading | None) -> dict[R
             f"{cells.quote(mark)} among text; pass {options.spell('missing', mark)} if it "
             f"marks a gap, or {options.spell('text', cells.name)} if it is a level"
         )
-    return {Reading("category"): _as_categories(words, coded.indices)}
+    return {Reading("category"): _as_categories(words, coded)}
 
 
 def _as_numbers(text: Any, options: Options) -> dict[Reading, Any]:
@@ -76,10 +84,15 @@ def _as_numbers(text: Any, options: Options) -> dict[Reading, Any]:
     return {Reading("number"): values[0]} if unmarked else found
 
 
-def _as_categories(words: Any, indices: Any) -> Any:
-    spelled = pc.replace_substring(pc.utf8_normalize(words, "NFC"), "\xa0", " ")
+def _as_categories(words: Any, coded: Any) -> Any:
+    """Give cells that look the same one level, and sort the levels unless they are identifiers."""
+    spelled = words
+    if not every(pc.string_is_ascii(words)):
+        spelled = pc.replace_substring(pc.utf8_normalize(words, "NFC"), "\xa0", " ")
+    if len(spelled) > MANY_LEVELS and spelled.equals(coded.dictionary):
+        return coded
     levels = pc.unique(spelled).drop_null().sort()
-    return pa.DictionaryArray.from_arrays(pc.index_in(spelled, levels).take(indices), levels)
+    return pa.DictionaryArray.from_arrays(pc.index_in(spelled, levels).take(coded.indices), levels)
 
 
 def _as_dates(
@@ -96,7 +109,7 @@ def _as_dates(
             f"{cells.quote(distinct[0].as_py())}, and no date there shows whether the day or "
             f"the month comes first; pass {choices}"
         )
-    if not found and (known or _share(matches(distinct, DATE_LIKE)) >= 0.5):
+    if not found and (known or _share(matches(thinned(distinct), DATE_LIKE)) >= 0.5):
         sample = distinct[:1000]
         best = min(preferred + FORMATS, key=lambda form: parse_dates(sample, form).null_count)
         odd = distinct.filter(parse_dates(distinct, best).is_null())
@@ -112,8 +125,8 @@ def _as_dates(
 
 def _mostly_numbers(words: Any, indices: Any) -> bool:
     """Say whether half of the distinct values, or of the rows, look like numbers."""
-    like = matches(words, NUMBER_LIKE)
-    if max(_share(like), _share(like.take(indices))) >= 0.5:
+    rows, words = words.take(thinned(indices)), thinned(words)
+    if max(_share(matches(cells, NUMBER_LIKE)) for cells in (words, rows)) >= 0.5:
         return True
     units = pc.extract_regex(words, r"^[+-]?\d[\d.,]*\s*(?P<unit>\D{1,8})$").drop_null()
     if len(units) <= MAX_LEVELS_WITH_A_UNIT:

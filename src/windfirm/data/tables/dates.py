@@ -53,7 +53,7 @@ def fitting_formats(cells: Any, preferred: list[str]) -> dict[str, Any]:
 
     A preferred format that fits is the only one returned.
     """
-    date_like = every(matches(cells, DATE_LIKE))
+    date_like = all(every(matches(part, DATE_LIKE)) for part in (cells[:50], cells))
     found: dict[str, Any] = {}
     for date_format in preferred + FORMATS * date_like:
         if date_format == ISO and not date_like:

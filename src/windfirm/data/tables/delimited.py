@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from windfirm.data.tables.cells import GAP_MARKS, blank, every, may_contain
 from windfirm.data.tables.header import MAX_LINE_BYTES, find_header
-from windfirm.data.tables.opening import open_bytes
+from windfirm.data.tables.opening import open_bytes, open_for_arrow
 from windfirm.data.tables.options import Options
 from windfirm.data.tables.shortcuts import plain_types
 
@@ -76,7 +76,7 @@ class DelimitedFile:
 
     def _read(self, types: dict[str, Any]) -> Any:
         self._spaces.clear()
-        with open_bytes(self.path) as file:
+        with open_for_arrow(self.path) as file:
             return csv.read_csv(file, *self._settings(types, threads=True))
 
     @contextmanager

@@ -4,7 +4,7 @@ import gzip
 import lzma
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import fsspec
@@ -20,3 +20,12 @@ def open_bytes(path: str) -> Iterator[Any]:
         raise ValueError(
             f"{path} is cut short, or not compressed as its name says: {error}"
         ) from None
+
+
+def open_for_arrow(path: str) -> AbstractContextManager[Any]:
+    """Do as `open_bytes`. Arrow reads a plain local file itself, without Python in between."""
+    import pyarrow as pa
+
+    filesystem, inner = fsspec.url_to_fs(path)
+    is_plain = "file" in filesystem.protocol and not fsspec.utils.infer_compression(path)
+    return pa.memory_map(inner) if is_plain else open_bytes(path)

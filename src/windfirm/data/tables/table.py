@@ -8,7 +8,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from windfirm.data.tables.cells import GAP_MARKS, blank, every, find_column, matches, tidy_name
+from windfirm.data.tables.cells import (
+    GAP_MARKS,
+    MANY_LEVELS,
+    blank,
+    every,
+    find_column,
+    matches,
+    tidy_name,
+)
 from windfirm.data.tables.columns import Cells, Reading, readings_of
 from windfirm.data.tables.dates import DATE_LIKE, ISO
 from windfirm.data.tables.formats import RankingFile, is_feature, open_source
@@ -64,7 +72,7 @@ class TableFile:
         table = self.convert(cells)
         for name, column in zip(table.column_names, table.columns, strict=True):
             if not self.source.typed and pa.types.is_dictionary(column.type):
-                self._note_near_levels(name, column.chunk(0).dictionary)
+                self._note_near_levels(name, column.chunk(0).dictionary[:MANY_LEVELS])
         return table
 
     def batches(

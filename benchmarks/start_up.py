@@ -1,0 +1,40 @@
+"""What the first use costs: importing, a small fit in a new process, and compiling."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+DATA = "import numpy as np; X = np.random.default_rng(0).random((200, 5)); y = X[:, 0] + X[:, 1]; "
+FIT = DATA + "from {} import {} as Model; Model().fit(X, y).predict(X)"
+# scikit-learn has no Earth, so a line stands in for it.
+PEERS = {
+    "TheilSenRegressor": ("sklearn.linear_model", "TheilSenRegressor"),
+    "EarthRegressor": ("sklearn.linear_model", "LinearRegression"),
+    "RandomForestRegressor": ("sklearn.ensemble", "RandomForestRegressor"),
+}
+
+
+def seconds(script, **environment):
+    start, command = time.perf_counter(), [sys.executable, "-c", script]
+    subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+    return time.perf_counter() - start
+
+
+def best(script):
+    return min(seconds(script) for _ in range(4))
+
+
+def main():
+    print(f"import windfirm, with Python's own start: {best('import windfirm'):.3f} s\n")
+    print("| Estimator | Warm cache | scikit-learn | Cold cache |\n" + "| --- " * 4 + "|")
+    for name, peer in PEERS.items():
+        ours = FIT.format("windfirm", name)
+        with tempfile.TemporaryDirectory() as empty:
+            cold = seconds(ours, NUMBA_CACHE_DIR=empty)
+        print(f"| `{name}` | {best(ours):.2f} s | {best(FIT.format(*peer)):.2f} s | {cold:.1f} s |")
+
+
+if __name__ == "__main__":
+    main()
