@@ -42,7 +42,7 @@ def planes(rows=100_000, features=10, subsets=100_000, outliers=0.0, refine=Fals
 
 
 def bagging():
-    return estimating("BaggingRegressor", friedman(12_000, 20, 0), random_state=0)
+    return estimating("BaggingRegressor", friedman(16_000, 20, 0), random_state=0)
 
 
 def estimating(name, data, **options):
@@ -96,17 +96,17 @@ THREADS = {
     "extra trees regressor, 100,000 x 20": partial(ET, trees=60),
     "random forest classifier, out of bag": partial(RFC, trees=120, oob_score=True),
     "extra trees classifier, 1,000,000 x 20": partial(ETC, rows=10**6),
-    "5,000 trees on 1,000 rows": partial(RF, rows=1000, trees=5000),
+    "7,000 trees on 1,000 rows": partial(RF, rows=1000, trees=7000),
     "forest on sparse rows": partial(sparse_forest, 30),
-    "Earth, 150,000 x 20, 41 terms": partial(earth, 150_000, terms=41),
+    "Earth, 200,000 x 20, 41 terms": partial(earth, 200_000, terms=41),
     "Earth, 20,000 x 200, fast": partial(earth, 20_000, 200, 101, use_fast=True, fast_K=5),
     "Earth, 3,000,000 x 10, additive": partial(earth, 3 * 10**6, 10, max_degree=1),
-    "Earth classifier, 250,000 x 20": partial(earth, 250_000, name="EarthClassifier"),
+    "Earth classifier, 350,000 x 20": partial(earth, 350_000, name="EarthClassifier"),
     "Theil–Sen, 20,000 x 50": partial(planes, 20_000, 50, 400_000),
     "Theil–Sen, 1,000,000 x 10, defaults": partial(planes, 10**6, 10, "auto", 0.2, "auto"),
     "exact line, 3,000,000 points": partial(line, 3 * 10**6),
     "repeated median, 3,000,000 points": partial(line, 3 * 10**6, "repeated_median_line"),
-    "4,000 series of 365": lambda: calling("theil_sen_line", many_series(4000, 365), "y", axis=1),
+    "5,000 series of 365": lambda: calling("theil_sen_line", many_series(5000, 365), "y", axis=1),
     "bagging 10 trees": bagging,
 }
 

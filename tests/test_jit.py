@@ -75,3 +75,22 @@ def test_precompiling_reaches_every_method():
     methods = {name.split(".")[1] for name in kernel_names() if name.startswith("windfirm.")}
     assert {"theilsen", "median", "earth", "forest"} <= methods
     compile_kernels("windfirm.median")
+
+
+@pytest.mark.slow
+def test_eight_workers_that_fill_one_cold_cache_all_give_the_right_answer(tmp_path):
+    script = """
+import numpy as np, windfirm as wf
+X = np.random.default_rng(0).normal(size=(300, 3))
+print(wf.TheilSenRegressor(refine=False).fit(X, X @ [1, 2, 3]).coef_.round(6).tolist())
+"""
+    environment = {"NUMBA_CACHE_DIR": str(tmp_path), "OPENBLAS_NUM_THREADS": "1"}
+
+    def start():
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([sys.executable, "-c", script], env=environment, text=True, **pipes)
+
+    outputs = [worker.communicate() for worker in [start() for _ in range(8)]]
+    assert [printed for printed, _ in outputs] == ["[1.0, 2.0, 3.0]\n"] * 8
+    assert any("compiling the theilsen kernels" in said for _, said in outputs)
+    assert start().communicate() == ("[1.0, 2.0, 3.0]\n", "")

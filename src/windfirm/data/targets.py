@@ -9,6 +9,8 @@ from sklearn.utils import column_or_1d
 
 from windfirm.data.features import Needs
 
+_PIECE = 1 << 14
+
 
 def to_array(values: Any) -> NDArray[Any]:
     """Return a column or a table of any library as an array, with masked values as gaps."""
@@ -31,8 +33,9 @@ def check_target(y: Any, n_rows: int, needs: Needs) -> tuple[NDArray[Any], Any]:
     if not needs.classes:
         return _finite_numbers(y, "y"), None
     coded = [_code_classes(column) for column in y.reshape(n_rows, -1).T]
-    codes = np.column_stack([codes for codes, _ in coded]).reshape(y.shape)
-    return codes, coded[0][1] if len(coded) == 1 else [classes for _, classes in coded]
+    if len(coded) == 1:
+        return coded[0][0].reshape(y.shape), coded[0][1]
+    return np.column_stack([codes for codes, _ in coded]), [classes for _, classes in coded]
 
 
 def check_weight(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
@@ -82,8 +85,10 @@ def _code_classes(labels: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]
                 f"Unknown label type: continuous. y holds {fractions[0]}, but a classifier "
                 "needs classes; use a regressor"
             )
-    classes = np.unique(labels)
-    return np.searchsorted(classes, labels).astype(np.int32), classes
+    classes, codes = np.unique(labels), np.empty(len(labels), np.int32)
+    for start in range(0, len(labels), _PIECE):
+        codes[start : start + _PIECE] = np.searchsorted(classes, labels[start : start + _PIECE])
+    return codes, classes
 
 
 def _code_objects(labels: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]]:

@@ -5,7 +5,7 @@ basis, not on when it was opened or which pairs shared its passes, so every shar
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,9 @@ from windfirm.earth.hinges import (
 )
 from windfirm.earth.subsets import open_subsets, score_subsets, update_subsets
 from windfirm.jit import OutCube, OutMatrix, OutVector, inline, kernel, routine
-from windfirm.simd.double import LANES, Lanes, load, splat, store
+from windfirm.simd.double import LANES, Lanes, load, splat, store, transposed
+from windfirm.simd.memory import raw
+from windfirm.simd.vectors import bits
 
 BLOCK_ROWS = 2048
 UNOPENED = -1
@@ -229,27 +231,33 @@ def _fill_panel(
     start: int,
     size: int,
 ) -> int:
-    """Write each lane's parent times its vector, for the rows where some parent is not zero."""
-    active = values[LANES]
-    for i in range(size):
-        active[i] = abs(values[0, i])
-    for lane in range(1, LANES):
-        if sources[lane] == lane:
-            for i in range(size):
-                active[i] += abs(values[lane, i])
-    count = 0
-    for i in range(size):
-        rows[np.uint64(count)] = i
-        count += active[i] != 0
-    for lane in range(0, LANES, 2):
-        parent, vector = values[sources[lane]], vectors[targets[lane]][start:]
-        next_parent, next_vector = values[sources[lane + 1]], vectors[targets[lane + 1]][start:]
-        out = panel[lane:]
-        for i in range(count):
-            row = rows[i]
-            out[np.uint64(LANES * i)] = parent[row] * vector[row]
-            out[np.uint64(LANES * i + 1)] = next_parent[row] * next_vector[row]
+    """Write each lane's parent times its vector, for the rows where that is not zero in all."""
+    lanes = raw(values), raw(sources), values.shape[1], raw(vectors), raw(targets), vectors.shape[1]
+    out, listed = raw(panel), raw(rows)
+    count, whole = 0, size & -LANES
+    for i in range(0, whole, LANES):
+        by_row = transposed((
+            _product(lanes, 0, i, start), _product(lanes, 1, i, start),
+            _product(lanes, 2, i, start), _product(lanes, 3, i, start),
+            _product(lanes, 4, i, start), _product(lanes, 5, i, start),
+            _product(lanes, 6, i, start), _product(lanes, 7, i, start),
+        ))  # fmt: skip
+        for k in range(LANES):
+            store(out, LANES * count, by_row[k])
+            listed[count] = i + k
+            count += bits(by_row[k] != splat(0.0)) != 0
+    for i in range(whole, size):
+        for lane in range(LANES):
+            out[LANES * count + lane] = values[sources[lane], i] * vectors[targets[lane], start + i]
+        listed[count], count = i, count + 1
     return count
+
+
+@inline
+def _product(lanes: Any, lane: int, row: int, start: int) -> Lanes:
+    values, sources, block_rows, vectors, targets, n_rows = lanes
+    parent = load(values, sources[lane] * block_rows + row)
+    return parent * load(vectors, targets[lane] * n_rows + start + row)
 
 
 @routine

@@ -61,7 +61,7 @@ class Shard:
             sums,
             sums[: hinges.N_MOMENTS * sums_at].reshape(sums_at, -1),
             aligned(LANES * block, np.float64),
-            np.empty((LANES + 1, block)),
+            np.empty((LANES, block)),
             np.empty(block, np.uint32),
         )
 

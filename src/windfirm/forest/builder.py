@@ -15,8 +15,8 @@ from windfirm.forest.layout import Layout, lay_out, with_scratch
 from windfirm.forest.levels import order_levels
 from windfirm.forest.packing import Leaves, make_room
 from windfirm.forest.sampling import Sampling, all_weights, count_draws, drawn_weights, generator
-from windfirm.forest.state import TREE, Crop, Dense, Rules, Sparse, Targets, allocate
-from windfirm.forest.targets import balancing, some_rows
+from windfirm.forest.state import PADDING, TREE, Crop, Dense, Rules, Sparse, Targets, allocate
+from windfirm.forest.targets import balancing, by_class, some_rows
 from windfirm.forest.tree import Words
 from windfirm.runtime import in_turn
 
@@ -63,9 +63,7 @@ class Ground(NamedTuple):
 
 def prepare(spread: Any, X: Any, encoding: Encoding, targets: Targets, rules: Rules) -> Ground:
     """Do the work that trees on the same rows share."""
-    # NumPy sorts 16-bit integers by radix.
-    labels = targets.labels.astype(np.min_scalar_type(targets.width))
-    order = np.argsort(labels, kind="stable").astype(np.int32)
+    order = by_class(targets.labels, targets.width)
     return Ground(lay_out(spread, X, encoding, rules), encoding, targets, X.shape[0], order, [])
 
 
@@ -136,12 +134,10 @@ class _Grower:
         if isinstance(self.features, Sparse):
             self.features = with_scratch(self.features, ground.targets.width)
         self.n_positions = int(ground.encoding.first_level[-1] + 1) // 2 * 2
-        self.work = allocate(
-            ground.n_rows, self.features.n_features, self.n_positions, ground.targets, plan.rules
-        )
-        self.room, self.most_words = make_room(
-            ground.n_rows, self.features.n_features, ground.targets, plan.rules, plan.leaves
-        )
+        shape = ground.n_rows, self.features.n_features
+        self.room, self.most_words = make_room(*shape, ground.targets, plan.rules, plan.leaves)
+        shift = self.room.shift * (ground.n_rows < self.room.most_pairs)
+        self.work = allocate(*shape, self.n_positions, shift, ground.targets, plan.rules)
         self.words = np.empty(0, np.int32)
 
     def grow(self, ground: Ground, seeds: Any, weights: Any, exponents: Any) -> Harvest:
@@ -162,9 +158,13 @@ class _Grower:
         )  # fmt: skip
         rules = self.rules._replace(even=not weights.size)
         grow: Any = grow_sparse if isinstance(features, Sparse) else grow_dense
-        self.work.progress[TREE] = 0
+        work = self.work
+        if weights.size > COPIED_WORDS:
+            # Columns that lie end to end touch fewer huge pages.
+            work = work._replace(stride=int(max(map(np.count_nonzero, weights))) + PADDING)
+        work.progress[TREE] = 0
         while not grow(
-            features, ground.layout.source, ground.targets, rules, crop, self.work, self.room
+            features, ground.layout.source, ground.targets, rules, crop, work, self.room
         ):
             pass
         used = importances.nonzero()[0]

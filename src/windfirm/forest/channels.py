@@ -21,6 +21,8 @@ from windfirm.simd.single import (
     where,
 )
 
+GLANCE = 256
+
 
 @inline
 def describe(targets: Targets, rules: Rules, work: Work, start: int, end: int) -> Node:
@@ -36,12 +38,12 @@ def describe(targets: Targets, rules: Rules, work: Work, start: int, end: int) -
             if size <= LANES and not rules.logarithmic:
                 weight, reach = _output_channel(work, c, start, size, LANES, 1)
             else:
-                attempts = 2 if size > 256 or rules.logarithmic else 1
+                attempts = 2 if size > GLANCE or rules.logarithmic else 1
                 weight, reach = _output_channel(work, c, start, size, size, attempts)
             spread = max(spread, reach)
         _span(work, n_sums, 0, size, WEIGHT * work.stride + start, weight)
     if rules.min_leaf > 1 and not rules.even:
-        place = work.n_carried * work.stride
+        place = (2 * work.n_carried - TARGET) * work.stride
         for j in steps(0, size, LANES):
             store(work.amounts, place + j, splat(1))
         _span(work, n_channels, 0, size, place, float(size))
@@ -81,19 +83,20 @@ def _output_channel(
 ) -> tuple[float, float]:
     """Centre an output, so that float32 sums keep their digits; return the weight and its reach.
 
-    The first row's value is a good enough centre for a small node. A second attempt takes the mean.
-    `bound` is at least `size`, and a constant one removes the loops.
+    The first row's value is a good enough centre for a small node. A second attempt takes the
+    mean of the first rows. `bound` is at least `size`, and a constant one removes the loops.
     """
     weights, values = WEIGHT * work.stride + start, (TARGET + c) * work.stride + start
-    place = (work.n_carried + 1 + c) * work.stride
+    place = (work.n_carried + c) * work.stride
     work.mean[c] = work.amounts[values]
     weight = total = reach = 0.0
     for attempt in steps(0, attempts, 1):
         pivot, farthest = work.mean[c], splat(0)
         weight = total = 0.0
-        for stretch in steps(0, bound, STRETCH):
+        seen = bound if attempt == attempts - 1 else min(bound, GLANCE)
+        for stretch in steps(0, seen, STRETCH):
             weight_sums = sums = splat(0)
-            for j in steps(stretch, min(stretch + STRETCH, bound), LANES):
+            for j in steps(stretch, min(stretch + STRETCH, seen), LANES):
                 inside = below(size - j)
                 share = where(inside, load(work.amounts, weights + j), splat(0))
                 centred = where(inside, load(work.amounts, values + j) - splat(pivot), splat(0))
@@ -102,7 +105,7 @@ def _output_channel(
                 farthest = greater(farthest, greater(centred, splat(0) - centred))
             weight += np.float64(total_of(weight_sums))
             total += np.float64(total_of(sums))
-        reach = reach if attempt else np.float64(largest(farthest))
+        reach = np.float64(largest(farthest))
         work.centre[c] = total / weight
         work.mean[c] = pivot + work.centre[c]
     _span(work, c, 0, size, place, total)

@@ -1,5 +1,6 @@
 """Grow trees one after another: to their full depth, or best first when leaves are limited."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -57,34 +58,6 @@ EFFORT = 1 << 28
 INLINED = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-@kernel
-def grow_dense(
-    data: Dense,
-    source: Source,
-    targets: Targets,
-    rules: Rules,
-    crop: Crop,
-    work: Work,
-    room: Sections,
-) -> bool:
-    """Go on growing the crop, and tell whether it is finished."""
-    return _grow(raw(data), raw(source), raw(targets), rules, raw(crop), raw(work), raw(room))
-
-
-@kernel
-def grow_sparse(
-    data: Sparse,
-    source: Source,
-    targets: Targets,
-    rules: Rules,
-    crop: Crop,
-    work: Work,
-    room: Sections,
-) -> bool:
-    """The same as `grow_dense`, for sparse features."""
-    return _grow(raw(data), raw(source), raw(targets), rules, raw(crop), raw(work), raw(room))
-
-
 def _by_layout(for_dense: Any, for_sparse: Any) -> Any:
     """Return a function that calls the one that suits its first argument."""
 
@@ -103,52 +76,72 @@ _fetch = _by_layout(dense.fetch, sparse.fetch)
 _split_pair = _by_layout(dense.split_pair, sparse.split_pair)
 
 
-@inline
-def _grow(
-    data: Any,
-    source: Source,
-    targets: Targets,
-    rules: Rules,
-    crop: Crop,
-    work: Work,
-    room: Sections,
-) -> bool:
-    effort, seats = 0, 2 * rules.max_leaves
-    while effort < EFFORT and work.progress[TREE] < crop.n_trees:
-        tree = work.progress[TREE]
-        nodes = crop.starts[tree] + HEADER
-        first, last = take_next(work)
-        for slot in steps(first, last, 1):
-            size = work.drafts[slot * DRAFT + END] - work.drafts[slot * DRAFT + START]
-            effort += size * (rules.max_features + LANES)
-            own = np.uint64(wide(work.drafts[slot * DRAFT + SEED]) << 32)
-            work.random[0] = crop.seeds[tree] ^ own
-            if size > 2 or not _settle_pair(data, targets, rules, work, slot):
-                _split(data, source, targets, rules, work, slot)
-        for slot in steps(first, last, 1):
-            if work.drafts[slot * DRAFT + MIDDLE]:
-                branch(targets.labelled, rules, source, work, crop.words, nodes, slot)
-        if first < last:
-            continue
+def _kernel_for(layout: Any, name: str) -> Callable[..., bool]:
+    """Return the kernel for dense or for sparse features.
 
-        node = depth = seed = 0
-        if not work.progress[MADE]:
-            effort += crop.n_rows * LANES
-            crop.words[nodes], crop.words[nodes + 1] = 0, ~plant(targets, rules, crop, work, tree)
-            work.progress[MADE] = 1
-            for i in steps(0, seats * (2 + KEPT), 1):
-                work.waiting[i] = -1
-        elif work.progress[MADE] < seats - 1 and work.waiting[1] >= 0:
-            node = _take_best(work, seats)
-            kept = 2 * seats + KEPT * node
-            depth, seed = int(work.waiting[kept + KEPT_DEPTH]), int(work.waiting[kept + KEPT_SEED])
-        else:
-            pack(targets, rules, crop, work, room, tree)
-            work.progress[TREE], work.progress[MADE] = tree + 1, 0
-            continue
-        start, end = wide(crop.words[nodes + 2 * node]), ~wide(crop.words[nodes + 2 * node + 1])
-        shelve(targets.labelled, rules, work, node, depth, seed, start, end)
-    return work.progress[TREE] == crop.n_trees
+    Numba compiles each level of inlined routines anew, so the loop stands in the kernel itself.
+    """
+
+    def grow(
+        features: layout,
+        origin: Source,
+        outputs: Targets,
+        rules: Rules,
+        trees: Crop,
+        scratch: Work,
+        sections: Sections,
+    ) -> bool:
+        """Go on growing the crop, and tell whether it is finished."""
+        data, source, targets = raw(features), raw(origin), raw(outputs)
+        crop, work, room = raw(trees), raw(scratch), raw(sections)
+        effort, seats = 0, 2 * rules.max_leaves
+        while effort < EFFORT and work.progress[TREE] < crop.n_trees:
+            tree = work.progress[TREE]
+            nodes = crop.starts[tree] + HEADER
+            first, last = take_next(work)
+            for slot in steps(first, last, 1):
+                size = work.drafts[slot * DRAFT + END] - work.drafts[slot * DRAFT + START]
+                effort += size * (rules.max_features + LANES)
+                own = np.uint64(wide(work.drafts[slot * DRAFT + SEED]) << 32)
+                work.random[0] = crop.seeds[tree] ^ own
+                if size > 2 or not _settle_pair(data, targets, rules, work, slot):
+                    _split(data, source, targets, rules, work, slot)
+            for slot in steps(first, last, 1):
+                if work.drafts[slot * DRAFT + MIDDLE]:
+                    branch(targets.labelled, rules, source, work, crop.words, nodes, slot)
+            if first < last:
+                continue
+
+            node = depth = seed = 0
+            if not work.progress[MADE]:
+                effort += crop.n_rows * LANES
+                crop.words[nodes], crop.words[nodes + 1] = (
+                    0,
+                    ~plant(targets, rules, crop, work, tree),
+                )
+                work.progress[MADE] = 1
+                for i in steps(0, seats * (2 + KEPT), 1):
+                    work.waiting[i] = -1
+            elif work.progress[MADE] < seats - 1 and work.waiting[1] >= 0:
+                node = _take_best(work, seats)
+                kept = 2 * seats + KEPT * node
+                depth, seed = (
+                    int(work.waiting[kept + KEPT_DEPTH]),
+                    int(work.waiting[kept + KEPT_SEED]),
+                )
+            else:
+                pack(targets, rules, crop, work, room, tree)
+                work.progress[TREE], work.progress[MADE] = tree + 1, 0
+                continue
+            start, end = wide(crop.words[nodes + 2 * node]), ~wide(crop.words[nodes + 2 * node + 1])
+            shelve(targets.labelled, rules, work, node, depth, seed, start, end)
+        return work.progress[TREE] == crop.n_trees
+
+    grow.__name__ = grow.__qualname__ = name
+    return kernel(grow)
+
+
+grow_dense, grow_sparse = _kernel_for(Dense, "grow_dense"), _kernel_for(Sparse, "grow_sparse")
 
 
 @inline

@@ -1,6 +1,5 @@
 """Lay features out as the kernels that grow trees read them."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,11 +44,7 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, rules: Rules) -> Layout:
         matrix = np.empty(X.shape, np.float32)
         spread(lambda rows: encode(X[rows], encoding, out=matrix[rows]), pieces)
     if not rules.random:
-        # Sorting takes 12 bytes a value, so a thread takes a small share of the columns at a time.
-        numbers = np.flatnonzero(first_level < 0).astype(np.int32)
-        step = max(1, min(LANES, n_features // 16), PIECE // 4 // n_rows)
-        groups = [numbers[start : start + step] for start in range(0, len(numbers), step)]
-        spread(functools.partial(rank_columns, matrix=matrix), groups)
+        rank_columns(spread, matrix, np.flatnonzero(first_level < 0).astype(np.int32))
 
     # A search of all features reads whole rows as they lie.
     drawn = rules.max_features < n_features

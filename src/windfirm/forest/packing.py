@@ -21,7 +21,7 @@ from windfirm.forest.tree import (
 from windfirm.jit import OutVector, inline, routine
 from windfirm.simd.chance import random_share
 from windfirm.simd.loops import never_inline, steps
-from windfirm.simd.memory import as_word, choose, wide
+from windfirm.simd.memory import as_word, wide
 from windfirm.simd.single import sum_between
 
 WORD_BITS = 31
@@ -93,8 +93,8 @@ def pack(targets: Targets, rules: Rules, crop: Crop, work: Work, room: Sections,
         n_listed = 0
         for node in steps(first, min(first + LISTED_LEAVES, n_nodes), 1):
             word = wide(words[nodes + 2 * node + 1])
-            question = work.questions[max(word, 0)] if shift else 0
-            words[nodes + 2 * node + 1] = choose(word < 0, word, word << shift | question)
+            if shift != work.shift and word >= 0:
+                words[nodes + 2 * node + 1] = word << shift | work.questions[word]
             room.listed[n_listed], n_listed = node, n_listed + int(word < 0)
         for i in steps(0, n_listed, 1):
             n_table, n_impure = _finish_leaf(

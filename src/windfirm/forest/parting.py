@@ -42,22 +42,21 @@ def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split) -> i
         for at in steps(start, start + spill, work.stride):
             store(work.amounts, at, shuffle(load(work.amounts, at), order))
         return start + n_left
-    # Whole stores run past the node's end, so what lies there is put back afterwards.
+    middle = start
     for carried in steps(0, spill, work.stride):
-        store(work.amounts, spill + carried + size + LANES, load(work.amounts, carried + end))
-    middle, n_right = start, 0
-    for j in steps(0, size, LANES):
-        left, right = _sides(load(work.column, j), below(size - j), split)
-        for carried in steps(0, spill, work.stride):
-            if carried != unmoved:
-                items = load(work.amounts, carried + start + j)
-                store(work.amounts, carried + middle, compress(items, left))
-                store(work.amounts, spill + carried + n_right, compress(items, right))
-        middle, n_right = middle + number_of(left), n_right + number_of(right)
-    for carried in steps(0, spill, work.stride):
-        for j in steps(0, n_right if carried != unmoved else 0, LANES):
-            store(work.amounts, carried + middle + j, load(work.amounts, spill + carried + j))
-        store(work.amounts, carried + end, load(work.amounts, spill + carried + size + LANES))
+        if carried == unmoved:
+            continue
+        # Whole stores run past the node's end, so what lies there is put back afterwards.
+        middle, spilled, beyond = start, spill, load(work.amounts, carried + end)
+        for j in steps(0, size, LANES):
+            left, right = _sides(load(work.column, j), below(size - j), split)
+            items = load(work.amounts, carried + start + j)
+            store(work.amounts, carried + middle, compress(items, left))
+            store(work.amounts, spilled, compress(items, right))
+            middle, spilled = middle + number_of(left), spilled + number_of(right)
+        for j in steps(0, spilled - spill, LANES):
+            store(work.amounts, carried + middle + j, load(work.amounts, spill + j))
+        store(work.amounts, carried + end, beyond)
     return middle
 
 

@@ -1,6 +1,7 @@
 """Replace features by their ranks for random forests, and ranks by thresholds afterwards."""
 
-from typing import NamedTuple
+import mmap
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +9,12 @@ from numpy.typing import NDArray
 from windfirm.forest.encoding import LARGEST
 from windfirm.forest.sparse import midway
 from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
+from windfirm.runtime import Spread
 from windfirm.simd.memory import as_float, as_word, doubles_at, prefetch, wide, words_at
 
 MISSING_KEY = 0x7FFFFFFF
+# A thread ranks at most so many long columns, and at least so many values.
+MOST_AT_ONCE, FEWEST_AT_ONCE = 16, 1 << 16
 
 
 class Source(NamedTuple):
@@ -27,12 +31,27 @@ class Source(NamedTuple):
 NO_SOURCE = Source(0, 0, 0, False, np.empty(0), np.empty(0))
 
 
-def rank_columns(columns: NDArray[np.int32], matrix: NDArray[np.float32]) -> None:
+def rank_columns(spread: Spread, matrix: NDArray[np.float32], columns: NDArray[np.int32]) -> None:
     """Overwrite the columns with their dense ranks. Missing values stay."""
-    keys = np.empty((len(columns), len(matrix)), np.int64)
-    _write_keys(matrix, columns, keys)
-    keys.sort(axis=1)
-    _write_ranks(keys, columns, np.empty(keys.shape, np.float32), matrix)
+    n_rows, n_features = matrix.shape
+    # Sorting takes 12 bytes a value, so a thread takes a small share of the columns at a time.
+    step = max(1, min(MOST_AT_ONCE, n_features // 16), FEWEST_AT_ONCE // n_rows)
+    step = min(step, n_features)
+    idle: list[Any] = []
+
+    def rank(group: NDArray[np.int32]) -> None:
+        try:
+            room = idle.pop()
+        except IndexError:
+            # Unlike the heap's, these pages are given back before the trees need theirs.
+            room = mmap.mmap(-1, 12 * step * n_rows, access=mmap.ACCESS_COPY)
+        keys = np.ndarray((len(group), n_rows), np.int64, room)
+        _write_keys(matrix, group, keys)
+        keys.sort(axis=1)
+        _write_ranks(keys, group, np.ndarray(keys.shape, np.float32, room, keys.nbytes), matrix)
+        idle.append(room)
+
+    spread(rank, [columns[start : start + step] for start in range(0, len(columns), step)])
 
 
 @inline

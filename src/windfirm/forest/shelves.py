@@ -4,8 +4,7 @@ Large nodes are split depth first. Small ones, which are most, are set aside by 
 shelf at a time: then loops have one length, and no node waits for the one before it. Each node
 has a seed of its own, so the order changes no split.
 
-Until it is packed, a leaf holds its first row and the complement of its end, and a split holds
-its threshold and its pair of children.
+Until it is packed, a leaf holds its first row and the complement of its end.
 """
 
 from typing import Any
@@ -43,7 +42,7 @@ from windfirm.forest.state import (
 from windfirm.jit import inline, routine
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import wide
-from windfirm.simd.single import LANES, below, compress, load, number_of, splat, store, sum_between
+from windfirm.simd.single import LANES, sum_between
 
 
 @routine
@@ -54,10 +53,8 @@ def plant(targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int) -> 
     for i in steps(0, crop.n_rows, 1):
         row = wide(crop.order[i]) if targets.labelled else i
         weight = np.float32(1) if rules.even else crop.weights[tree * crop.n_rows + row]
-        work.rows[i], work.amounts[weights + i] = row, weight
-    for i in steps(0, 0 if rules.even else crop.n_rows, LANES):
-        size = _keep_weighty(work, i, crop.n_rows - i, size)
-    size = crop.n_rows if rules.even else size
+        work.rows[size], work.amounts[weights + size] = row, weight
+        size += int(weight > 0)
     for j in steps(size, size + AHEAD + LANES, 1):
         work.rows[j] = 0
     for c in steps(0, work.n_carried - TARGET, 1):
@@ -74,15 +71,6 @@ def plant(targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int) -> 
     work.scales[TOTAL] = sum_between(work.amounts, weights, weights + size)
     work.scales[UNIT] = 2.0 ** min(-crop.exponents[tree], 1000)
     return size
-
-
-@inline
-def _keep_weighty(work: Work, start: int, count: int, kept: int) -> int:
-    weights = load(work.amounts, WEIGHT * work.stride + start)
-    weighty = below(count) & (splat(0) < weights)
-    store(work.rows, kept, compress(load(work.rows, start), weighty))
-    store(work.amounts, WEIGHT * work.stride + kept, compress(weights, weighty))
-    return kept + number_of(weighty)
 
 
 @inline
@@ -133,7 +121,9 @@ def branch(
     if work.drafts[draft + ABOVE] >= 0:
         threshold = threshold_between(source, question >> 1, threshold, work.drafts[draft + ABOVE])
     parent, seed = nodes + 2 * work.drafts[draft + NODE], wide(work.drafts[draft + SEED])
-    words[parent], words[parent + 1], work.questions[child >> 1] = threshold, child >> 1, question
+    words[parent], words[parent + 1] = threshold, child >> 1 << work.shift | question
+    if not work.shift:
+        words[parent + 1], work.questions[child >> 1] = child >> 1, question
     work.importances[question >> 1] += work.falls[slot]
     work.progress[MADE], at = child + 2, nodes + 2 * child
     words[at], words[at + 1], words[at + 2], words[at + 3] = start, ~middle, middle, ~end

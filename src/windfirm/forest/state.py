@@ -30,7 +30,8 @@ TOTAL, UNIT = range(2)
 FALL, FEATURE, THRESHOLD, MISSING, KEPT_DEPTH, KEPT_SEED, KEPT = range(7)
 
 AHEAD = 96  # short rows are prefetched from so far on, and long ones from a third of that
-TILE = 1 << 19
+PADDING = AHEAD + 2 * LANES
+TILE = 1 << 18
 CHUNK = TILE // LANES  # rows that are summed in float32 before their sums are added
 WIDEST_BATCH = 16 * LANES
 BUCKET_BATCH = 2 * LANES
@@ -128,7 +129,7 @@ class Node(NamedTuple):
     n_sums: int
     n_channels: int
     weight: float
-    spread: float  # how far a target lies from the first row's, which is 0 in a pure node
+    spread: float  # how far a target lies from their centre, which is 0 in a pure node
 
 
 class Split(NamedTuple):
@@ -154,13 +155,15 @@ class Work(NamedTuple):
     drafts: OutVector[np.int32]
     falls: OutVector[np.float64]  # by draft
     filled: OutVector[np.int64]  # by shelf
-    questions: OutVector[np.int32]  # by pair of children
+    shift: int  # as in a stored tree, but 0 where the tree might outgrow it
+    questions: OutVector[np.int32]  # in that case, by pair of children
     waiting: OutVector[np.float64]  # best-first growth: a tournament, then a split for each node
     importances: OutVector[np.float64]
     features: OutVector[np.int32]  # 0, 1, 2 and so on, until a node draws its candidates
     positions: OutVector[np.uint16]
     # `amounts` has columns `stride` apart. The first `n_carried` are kept in order of node, then
-    # of class. As many more hold what rows add to channels, and rows on their way to the right.
+    # of class. The others hold what rows add to channels; the first of those then serves for rows
+    # on their way to the right.
     stride: int
     n_carried: int
     amounts: OutVector[np.float32]
@@ -187,22 +190,24 @@ class Work(NamedTuple):
 
 
 def allocate(
-    n_rows: int, n_features: int, n_positions: int, targets: Targets, rules: Rules
+    n_rows: int, n_features: int, n_positions: int, shift: int, targets: Targets, rules: Rules
 ) -> Work:
     """Make the scratch memory for trees on up to `n_rows` rows. Unused pages cost nothing."""
     channels = targets.width + 2
     n_carried, stride = (
         TARGET + (1 if targets.labelled else targets.width),
-        n_rows + AHEAD + 2 * LANES,
+        n_rows + PADDING,
     )
     amounts = np.empty(2 * n_carried * stride, np.float32)
     groups = WIDEST_BATCH // LANES
     cuts = 2 * groups if rules.random else groups * (FEW_ROWS + 4)
     counts = aligned(0 if rules.random else channels * (MOST_BUCKETS + 1) * LANES, np.float32)
     counts.fill(0)
-    # Holding a few candidates of every row spares a second pass over the far larger table.
+    # Holding a few candidates of every row spares two passes over the table. That pays where rows
+    # are far longer, or so short that most of each cache line is read in vain.
     pitch = narrowest(rules.max_features)
     spares_a_pass = rules.max_features <= LANES and (4 if rules.random else 8) * pitch <= n_features
+    spares_a_pass |= n_features <= 4
     tile_size = max(min(TILE, n_rows * WIDEST_BATCH), n_rows * pitch * spares_a_pass)
     n_drafts = STACK * SHELF + n_rows // STACK + 2
     return Work(
@@ -212,6 +217,7 @@ def allocate(
         drafts=np.empty(n_drafts * DRAFT, np.int32),
         falls=np.empty(n_drafts),
         filled=np.zeros(STACK + 1, np.int64),
+        shift=shift,
         questions=np.empty(n_rows, np.int32),
         waiting=np.empty(2 * rules.max_leaves * (2 + KEPT)),
         importances=np.empty(n_features),

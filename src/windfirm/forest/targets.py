@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from windfirm.forest.encoding import SURVEYED_ROWS, offsets, starts, unit_scale
 from windfirm.forest.state import Targets
+from windfirm.jit import Vector, kernel
 
+_PIECE = 1 << 14
 _NO_LABELS, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
 
 
@@ -32,10 +34,11 @@ def number_targets(y: Any, criterion: str, quantiles: bool) -> tuple[Targets, An
             f"criterion='poisson' needs y to be 0 or more and not all 0, but y goes from "
             f"{y.min():g} to {y.max():g}; use criterion='squared_error'"
         )
-    moved = y - offset
-    scale = float(unit_scale(max(moved.max(), -moved.min())))
-    moved *= scale
-    targets = Targets(False, y.shape[1], _NO_LABELS, moved.astype(np.float32).ravel())
+    scale = float(unit_scale(np.maximum(y.max(axis=0) - offset, offset - y.min(axis=0)).max()))
+    values, step = np.empty(y.shape, np.float32), max(1, _PIECE // y.shape[1])
+    for start in range(0, len(y), step):
+        values[start : start + step] = (y[start : start + step] - offset) * scale
+    targets = Targets(False, y.shape[1], _NO_LABELS, values.ravel())
     return targets, Answers(criterion, y.shape[1] == 1, quantiles, offset, scale)
 
 
@@ -48,6 +51,20 @@ def class_targets(y: Any, n_classes: list[int], criterion: str) -> tuple[Targets
     indicators = np.zeros((len(y), width), np.float32)
     np.put_along_axis(indicators, y + np.array(first), 1, axis=1)
     return Targets(False, width, _NO_LABELS, indicators.ravel()), answers
+
+
+@kernel
+def by_class(labels: Vector[np.int32], n_classes: int) -> NDArray[np.int32]:
+    """Return the rows in the order of their labels, by a counting sort."""
+    order, following = np.empty(len(labels), np.int32), np.zeros(n_classes + 1, np.int64)
+    for label in labels:
+        following[label + 1] += 1
+    for label in range(n_classes):
+        following[label + 1] += following[label]
+    for row in range(len(labels)):
+        order[following[labels[row]]] = row
+        following[labels[row]] += 1
+    return order
 
 
 def some_rows(targets: Targets, rows: NDArray[np.intp]) -> Targets:

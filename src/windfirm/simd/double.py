@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from windfirm.jit import inline, routine
 from windfirm.simd.memory import aligned
 from windfirm.simd.native import BYTES, INT32, Emitter, address, call_llvm, native
-from windfirm.simd.vectors import IN_LLVM, broadcast, doubles, load, store, where
+from windfirm.simd.vectors import IN_LLVM, arranging, broadcast, doubles, load, store, where
 
 __all__ = ["load", "store"]
 
@@ -117,6 +117,19 @@ def clip(value: Lanes, limit: Lanes) -> Lanes:
     """Keep each lane within `limit` of zero."""
     value = where(value < limit, value, limit)
     return where(-limit < value, value, -limit)
+
+
+_evens, _odds = (arranging(2 * np.arange(LANES) + odd) for odd in (0, 1))
+
+
+@inline
+def transposed(vectors: Any) -> Any:
+    """Exchange the lanes of eight vectors with their places in the tuple."""
+    for _ in range(3):
+        a, b, c, d, e, f, g, h = vectors
+        evens = _evens(a, b), _evens(c, d), _evens(e, f), _evens(g, h)
+        vectors = evens + (_odds(a, b), _odds(c, d), _odds(e, f), _odds(g, h))  # noqa: RUF005
+    return vectors
 
 
 @routine

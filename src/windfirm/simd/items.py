@@ -20,19 +20,9 @@ from windfirm.simd.single import (
     splat,
     whole,
 )
-from windfirm.simd.vectors import singles
+from windfirm.simd.vectors import arranging, singles
 
 _LANE = np.arange(LANES)
-
-
-def _arranging(order: Any) -> Callable[[Any, Any], Any]:
-    """Return a function that takes these places from the 32 lanes of two vectors."""
-
-    def arrange(front: Any, back: Any) -> Any:
-        return np.concatenate([front, back])[order]
-
-    places = WORDS(order.tolist())
-    return native(singles, lambda _, ir, __, *both: ir.shuffle_vector(*both, places))(arrange)
 
 
 def _reading(order: Any) -> Callable[[Any, int], Any]:
@@ -69,13 +59,13 @@ def _reading_some(count: int) -> Callable[[Any, int, Any], Any]:
     return native(singles, emit)(read)
 
 
-even_lanes, odd_lanes = _arranging(2 * _LANE), _arranging(2 * _LANE + 1)
-_even_fours, _odd_fours = (_arranging(_LANE // 4 * 8 + _LANE % 4 + skip) for skip in (0, 4))
-_even_eights, _odd_eights = (_arranging(_LANE // 8 * 16 + _LANE % 8 + skip) for skip in (0, 8))
-_swap_fours, _swap_eights = _arranging(_LANE ^ 4), _arranging(_LANE ^ 8)
-_delay_four, _delay_eight = _arranging(_LANE + 12), _arranging(_LANE + 8)
-_first_four, _first_eight = _arranging(_LANE % 4), _arranging(_LANE % 8)
-_last_four, _last_eight = _arranging(12 + _LANE % 4), _arranging(8 + _LANE % 8)
+even_lanes, odd_lanes = arranging(2 * _LANE), arranging(2 * _LANE + 1)
+_even_fours, _odd_fours = (arranging(_LANE // 4 * 8 + _LANE % 4 + skip) for skip in (0, 4))
+_even_eights, _odd_eights = (arranging(_LANE // 8 * 16 + _LANE % 8 + skip) for skip in (0, 8))
+_swap_fours, _swap_eights = arranging(_LANE ^ 4), arranging(_LANE ^ 8)
+_delay_four, _delay_eight = arranging(_LANE + 12), arranging(_LANE + 8)
+_first_four, _first_eight = arranging(_LANE % 4), arranging(_LANE % 8)
+_last_four, _last_eight = arranging(12 + _LANE % 4), arranging(8 + _LANE % 8)
 _read_four, _read_eight = _reading(_LANE % 4), _reading(_LANE % 8)
 _some_of_four, _some_of_eight = _reading_some(4), _reading_some(8)
 _stretch_four, _stretch_two = _reading(_LANE // 4), _reading(_LANE // 8)

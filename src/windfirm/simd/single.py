@@ -9,9 +9,9 @@ from numba import types
 from windfirm.jit import inline
 from windfirm.simd.loops import steps
 from windfirm.simd.native import INT32, call_llvm, native
-from windfirm.simd.vectors import IN_LLVM, broadcast, load, mask, singles, store, where, words
+from windfirm.simd.vectors import IN_LLVM, bits, broadcast, load, mask, singles, store, where, words
 
-__all__ = ["load", "store", "where"]
+__all__ = ["bits", "load", "store", "where"]
 
 LANES = 16
 # Float32 lanes add up this many numbers before a float64 takes over.
@@ -97,16 +97,6 @@ def _emit_add_pair(_: Any, builder: Any, __: Any, array: Any, index: Any, *amoun
 def add_pair(array: Any, index: int, one: np.float32, other: np.float32) -> None:
     """Add to two neighbouring float32 with one load and one store."""
     array[index : index + 2] += (one, other)
-
-
-def _emit_bits(_: Any, builder: Any, __: Any, chosen: Any) -> Any:
-    return builder.zext(builder.bitcast(chosen, ir.IntType(LANES)), ir.IntType(64))
-
-
-@native(types.int64, _emit_bits)
-def bits(chosen: Any) -> int:
-    """Return the mask as an integer, with the first lane in the lowest bit."""
-    return int(np.sum(chosen << np.arange(LANES)))
 
 
 @native(types.int64, lambda _, builder, __, number: builder.cttz(number, ir.IntType(1)(0)))

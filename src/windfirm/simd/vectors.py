@@ -5,6 +5,7 @@ Floats support `+ - * /` and comparisons, whose masks support `& | ~`. Vectors o
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from windfirm.simd.memory import CACHE_LINE
-from windfirm.simd.native import INT32, address, native
+from windfirm.simd.native import INT32, INT64, address, native
 
 
 class VectorType(types.Type):
@@ -60,10 +61,11 @@ for _floats, _flags in ((singles, mask), (doubles, double_mask)):
     _define(operator.mul, _floats, _floats, "fmul")
     _define(operator.truediv, _floats, _floats, "fdiv")
     _define(operator.lt, _floats, _flags, "fcmp_ordered", "<")
+    _define(operator.ne, _floats, _flags, "fcmp_unordered", "!=")
+    _define(operator.or_, _flags, _flags, "or_")
     _define_unary(operator.neg, _floats, "fneg")
 _define(operator.le, singles, mask, "fcmp_ordered", "<=")
 _define(operator.eq, singles, mask, "fcmp_ordered", "==")
-_define(operator.ne, singles, mask, "fcmp_unordered", "!=")
 _define(operator.add, words, words, "add")
 _define(operator.mul, words, words, "mul")
 _define(operator.and_, words, words, "and_")
@@ -72,7 +74,6 @@ _define(operator.rshift, words, words, "ashr")
 _define(operator.lshift, words, words, "shl")
 _define(operator.lt, words, mask, "icmp_signed", "<")
 _define(operator.and_, mask, mask, "and_")
-_define(operator.or_, mask, mask, "or_")
 _define_unary(operator.invert, mask, "not_")
 
 
@@ -118,3 +119,25 @@ def store(array: Any, index: int, values: Any) -> None:
 def where(chosen: Any, these: Any, others: Any) -> Any:
     """Take `these` in the chosen lanes and `others` in the rest."""
     return np.where(chosen, these, others)
+
+
+def _emit_bits(_: Any, builder: Any, __: Any, chosen: Any) -> Any:
+    return builder.zext(builder.bitcast(chosen, ir.IntType(chosen.type.count)), INT64)
+
+
+@native(types.int64, _emit_bits)
+def bits(chosen: Any) -> int:
+    """Return the mask as an integer, with the first lane in the lowest bit."""
+    return int(np.sum(chosen << np.arange(len(chosen))))
+
+
+def arranging(order: Any) -> Callable[[Any, Any], Any]:
+    """Return a function that takes these places from the lanes of two vectors, end to end."""
+
+    def arrange(front: Any, back: Any) -> Any:
+        return np.concatenate([front, back])[order]
+
+    def emit(_: Any, builder: Any, __: Any, front: Any, back: Any) -> Any:
+        return builder.shuffle_vector(front, back, ir.VectorType(INT32, len(order))(order.tolist()))
+
+    return native(lambda kind, _: kind, emit)(arrange)

@@ -11,82 +11,7 @@ import numpy as np
 from windfirm.jit import OutMatrix, OutVector, Vector, inline, kernel, routine
 from windfirm.simd.chance import share_at
 from windfirm.simd.single import count_bits
-
-
-@inline
-def _split(value: float) -> tuple[float, float]:
-    """Dekker's split into halves whose products are exact."""
-    spread = 134217729.0 * value
-    high = spread - (spread - value)
-    return high, value - high
-
-
-@inline
-def _exact_sum(a: float, b: float) -> tuple[float, float]:
-    rounded = a + b
-    part = rounded - a
-    return rounded, (a - (rounded - part)) + (b - part)
-
-
-@kernel
-def fill_heights(
-    x: Vector[np.float64],
-    y: Vector[np.float64],
-    cut: float,
-    high: OutVector[np.float64],
-    low: OutVector[np.float64],
-) -> None:
-    """Write ``y - cut * x`` as ``high + low``, precise enough to tell neighbouring cuts apart."""
-    cut_high, cut_low = _split(cut)
-    for i in range(len(x)):
-        x_high, x_low = _split(x[i])
-        product = cut * x[i]
-        error = cut_high * x_high - product + cut_high * x_low + cut_low * x_high + cut_low * x_low
-        height, rest = _exact_sum(y[i], -product)
-        high[i], low[i] = _exact_sum(height, rest - error)
-
-
-@kernel
-def pack_keys(
-    values: Vector[np.float64],
-    centre: float,
-    index_bits: int,
-    first: int,
-    keys: OutVector[np.int64],
-) -> None:
-    """Write integers that sort like the values' leading bits, and end in `first` + their index."""
-    floats = keys.view(np.float64)
-    for i in range(len(values)):
-        floats[i] = values[i] - centre + 0.0
-    for i in range(len(values)):
-        ordered = keys[i] ^ ((keys[i] >> 63) & 0x7FFFFFFFFFFFFFFF)
-        keys[i] = (ordered >> index_bits << index_bits) | first + i
-
-
-@kernel
-def unpack_keys(
-    keys: OutVector[np.int64],
-    index_bits: int,
-    high: Vector[np.float64],
-    low: Vector[np.float64],
-    order: OutVector[np.int32],
-) -> int:
-    """Read the order from sorted keys, and list in `keys` the places that are still in doubt."""
-    n_doubtful = start = 0
-    for i in range(len(keys)):
-        order[i] = keys[i] & ((1 << index_bits) - 1)
-    while start < len(keys):
-        stop, settled = start + 1, True
-        while stop < len(keys) and keys[stop] >> index_bits == keys[start] >> index_bits:
-            a, b = order[stop - 1], order[stop]
-            settled &= high[a] < high[b] or (high[a] == high[b] and low[a] <= low[b])
-            stop += 1
-        if not settled:
-            for i in range(start, stop):
-                keys[n_doubtful] = i
-                n_doubtful += 1
-        start = stop
-    return n_doubtful
+from windfirm.theilsen.heights import exact_sum
 
 
 @routine
@@ -146,11 +71,11 @@ def _member(words: Any, left: Any, rank: int) -> int:
 
 @kernel
 def count_inversions(
-    order: Vector[np.int32], start: int, stop: int, by_point: OutVector[np.int32]
+    order: Vector[np.int32], start: int, stop: int, by_place: OutVector[np.int32]
 ) -> int:
     """Count the pairs out of order whose later place lies from `start` to `stop`.
 
-    Unless `by_point` is empty, also count all such pairs of each point in those places.
+    Unless `by_place` is empty, also count all such pairs of the point in each of those places.
     """
     words, left = _set_of(order[:start], len(order))
     count = 0
@@ -158,8 +83,8 @@ def count_inversions(
         point = np.int64(order[np.uint64(place)])
         smaller = _insert(words, left, point)
         count += place - smaller
-        if len(by_point):
-            by_point[point] = place + point - 2 * smaller
+        if len(by_place):
+            by_place[np.uint64(place)] = place + point - 2 * smaller
     return count
 
 
@@ -182,16 +107,16 @@ def weigh_inversions(
             side, node = node & 1, node >> 1
             greater += right[np.uint64(node)] * (1 - side)
             right[np.uint64(node)] += own * side
-        mass, error = _exact_sum(mass, own * greater)
+        mass, error = exact_sum(mass, own * greater)
         lost += error
     return mass + lost
 
 
 @kernel
-def write_places(order: Vector[np.int32], first: int, places: OutVector[np.int32]) -> None:
-    """Note the place of each point of a stretch of an order, which starts at `first`."""
+def scatter(order: Vector[np.int32], by_place: Vector[np.int32], out: OutVector[np.int32]) -> None:
+    """Give each point the number at its place in `order`."""
     for i in range(len(order)):
-        places[np.uint64(order[i])] = first + i
+        out[np.uint64(order[i])] = by_place[i]
 
 
 @kernel

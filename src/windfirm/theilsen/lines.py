@@ -15,7 +15,7 @@ from windfirm.median.weighted import median
 from windfirm.runtime import is_lazy, map_series
 from windfirm.simd.double import Floats
 from windfirm.theilsen.crew import ALONE, Crew, open_crew
-from windfirm.theilsen.points import sort_pairs
+from windfirm.theilsen.points import sort_along
 from windfirm.theilsen.repeated import repeated_median_slope
 from windfirm.theilsen.series import Times, read_policy, read_times, read_values, require_two_places
 from windfirm.theilsen.trends import fit_trends
@@ -217,5 +217,5 @@ def _sort_times(x: Floats, crew: Crew) -> tuple[Any, Floats]:
     if (gaps := np.isnan(x)).any():
         order, x = _sort_times(x[~gaps], crew)
         return np.flatnonzero(~gaps)[order], x
-    order = sort_pairs(x, x, crew)
+    order = sort_along(x, x, -np.inf, crew)
     return order, crew.take(x, order)

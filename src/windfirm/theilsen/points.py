@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from windfirm.median.weighted import median
 from windfirm.simd.double import Floats
 from windfirm.theilsen.crew import Crew
-from windfirm.theilsen.inversions import fill_heights, pack_keys, unpack_keys
+from windfirm.theilsen.heights import find_heights, pack_keys, unpack_keys
 
 Order = NDArray[np.int32]
 
@@ -35,7 +35,7 @@ class Points(NamedTuple):
 def sort_points(x: Floats, y: Floats, weight: Floats | None, crew: Crew) -> Points:
     """Sort, and bring extreme values into range."""
     if not (x[:-1] < x[1:]).all():
-        order = sort_pairs(x, y, crew)
+        order = sort_along(x, y, -np.inf, crew)
         x, y = crew.take(x, order), crew.take(y, order)
         weight = None if weight is None else crew.take(weight, order)
     (x, x_unit), (y, y_unit) = _normalise(x), _normalise(y)
@@ -46,12 +46,8 @@ def order_at(points: Points, cut: float) -> Order:
     """Return the order in which exactly the pairs with a slope below `cut` are inverted."""
     if cut == -np.inf:
         return np.arange(len(points.x), dtype=np.int32)
-    if cut == np.inf:
-        return sort_pairs(-points.x, points.y, points.crew)
-    high, low = np.empty_like(points.x), np.empty_like(points.x)
-    cut, (x, y, _, _, crew) = max(-1 / TINY, min(cut, 1 / TINY)), points
-    crew.over(len(x), lambda run: fill_heights(x[run], y[run], cut, high[run], low[run]))
-    return sort_pairs(high, low, crew)
+    cut = cut if cut == np.inf else max(-1 / TINY, min(cut, 1 / TINY))
+    return sort_along(points.x, points.y, cut, points.crew)
 
 
 def just_below(slope: float) -> float:
@@ -62,17 +58,14 @@ def just_above(slope: float) -> float:
     return slope + NUDGE * abs(slope) + TINY
 
 
-def sort_pairs(high: Floats, low: Floats, crew: Crew) -> Order:
-    """Return the stable order by `high`, then `low`.
-
-    Sorting integers that carry their own index is several times faster than an indirect sort.
-    """
-    if len(high) <= FEW_POINTS:
-        return np.lexsort((low, high)).astype(np.int32)
-    index_bits = len(high).bit_length()
-    keys, order = np.empty(len(high), dtype=np.int64), np.empty(len(high), dtype=np.int32)
-    centre = median(high[:: len(high) // 15])
-    crew.over(len(high), lambda run: pack_keys(high[run], centre, index_bits, run.start, keys[run]))
+def sort_along(x: Floats, y: Floats, cut: float, crew: Crew) -> Order:
+    """Return the stable order by height above a line of slope `cut`; for -inf, by x and then y."""
+    if len(x) <= FEW_POINTS:
+        return np.lexsort(find_heights(x, y, cut)).astype(np.int32)
+    index_bits, some = len(x).bit_length(), slice(None, None, len(x) // 15)
+    keys, order = np.empty(len(x), dtype=np.int64), np.empty(len(x), dtype=np.int32)
+    centre = median(find_heights(x[some], y[some], cut)[1])
+    crew.over(len(x), lambda r: pack_keys(x[r], y[r], cut, centre, index_bits, r.start, keys[r]))
     crew.sorted_in_place(keys)
 
     def first_alike(run: slice) -> int:
@@ -80,13 +73,10 @@ def sort_pairs(high: Floats, low: Floats, crew: Crew) -> Order:
 
     def read_order(edges: tuple[int, int]) -> None:
         own_keys, own = keys[slice(*edges)], order[slice(*edges)]
-        if n_doubtful := unpack_keys(own_keys, index_bits, high, low, own):
+        if n_doubtful := unpack_keys(x, y, cut, index_bits, own_keys, own):
             places = own_keys[:n_doubtful]
             doubtful = own[places]
-            # Two stable sorts need less memory than one by both keys.
-            for values in (low, high):
-                doubtful = doubtful[np.argsort(values[doubtful], kind="stable")]
-            own[places] = doubtful
+            own[places] = doubtful[np.lexsort(find_heights(x[doubtful], y[doubtful], cut))]
 
     crew.spread(read_order, pairwise([*map(first_alike, crew.runs(len(keys))), len(keys)]))
     return order

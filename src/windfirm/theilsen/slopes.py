@@ -4,19 +4,22 @@ Randomised interval contraction (Matoušek; Dillencourt, Mount and Netanyahu): a
 slopes between two cuts suggests closer cuts, until few enough slopes are left to list.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from windfirm.median.weighted import ROUNDING, accumulate, median
+from windfirm.runtime.executor import Result
 from windfirm.simd.double import Floats
-from windfirm.theilsen.crew import Crew
+from windfirm.theilsen.crew import ALONE, Crew
 from windfirm.theilsen.inversions import (
     count_inversions,
     pick_inversions,
+    scatter,
     weigh_inversions,
-    write_places,
 )
 from windfirm.theilsen.points import Order, Points, just_above, just_below, order_at, sort_points
 
@@ -45,10 +48,19 @@ def cut_at(points: Points, slope: float) -> Cut:
     return Cut(slope, order, n_pairs, math.fsum(masses))
 
 
-def count_pairs(points: Points, order: Order, by_point: Order = _NO_COUNTS) -> int:
-    """Count the pairs below the cut that gave `order` and, if there is room, each point's."""
+def side_by_side(
+    function: Callable[[Points, float], Result], points: Points, slopes: list[float]
+) -> list[Result]:
+    """Give each slope a thread of its own, unless threads outnumber them."""
+    if len(slopes) < points.crew.size:
+        return [function(points, slope) for slope in slopes]
+    return points.crew.spread(functools.partial(function, points._replace(crew=ALONE)), slopes)
+
+
+def count_pairs(points: Points, order: Order, by_place: Order = _NO_COUNTS) -> int:
+    """Count the pairs below the cut that gave `order` and, if there is room, each place's."""
     return sum(
-        points.crew.over(len(order), lambda r: count_inversions(order, r.start, r.stop, by_point))
+        points.crew.over(len(order), lambda r: count_inversions(order, r.start, r.stop, by_place))
     )
 
 
@@ -80,13 +92,10 @@ def select_slopes(points: Points, masses: Floats, top: Cut) -> Floats:
 def _contract(
     points: Points, low: Cut, high: Cut, masses: Floats, rng: np.random.Generator
 ) -> list[float]:
-    found, cuts = _look_between(points, low, high, masses, rng)
-    for slope in [*cuts, None]:
-        if len(found) == len(masses):
-            break
-        cut = high if slope is None else cut_at(points, slope)
+    found, slopes = _look_between(points, low, high, masses, rng)
+    for cut in [*side_by_side(cut_at, points, slopes), high]:
         left = masses[len(found) :]
-        if len(inside := left if slope is None else left[left <= cut.mass]):
+        if len(inside := left if cut is high else left[left <= cut.mass]):
             found += _contract(points, low, cut, inside, rng)
         low = cut
     return found
@@ -128,7 +137,7 @@ def _draw_slopes(
     """Return about `size` of the slopes between two cuts, sorted, and their running weight."""
     x, y, weight, _, crew = points
     # They are the inversions of one order, with the points numbered by the other.
-    order = _renumbered(high.order, low.order, crew)
+    order = crew.take(by_point(low.order, np.arange(len(x), dtype=np.int32), crew), high.order)
     step, seed = (high.n_pairs - low.n_pairs) / max(size, 1), np.uint64(rng.integers(2**63))
 
     def draw(run: slice) -> Floats:
@@ -144,7 +153,8 @@ def _draw_slopes(
     return crew.sorted_in_place(drawn[0]), np.arange(1.0, drawn.size + 1)
 
 
-def _renumbered(order: Order, by: Order, crew: Crew) -> Order:
-    places = np.empty_like(by)
-    crew.over(len(by), lambda run: write_places(by[run], run.start, places))
-    return crew.take(places, order)
+def by_point(order: Order, by_place: Order, crew: Crew) -> Order:
+    """Turn a number for each place of an order into one for each point."""
+    numbers = np.empty_like(by_place)
+    crew.over(len(order), lambda run: scatter(order[run], by_place[run], numbers))
+    return numbers

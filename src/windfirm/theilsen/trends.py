@@ -10,7 +10,7 @@ from windfirm.simd.double import LANES, Floats, load, splat, store, total
 from windfirm.simd.vectors import where
 from windfirm.theilsen.crew import Crew
 from windfirm.theilsen.points import just_above, just_below, sort_points
-from windfirm.theilsen.slopes import cut_at, select_slopes
+from windfirm.theilsen.slopes import cut_at, select_slopes, side_by_side
 
 # Up to this length, sorting all slopes is quicker than contracting an interval.
 SHORT = 1024
@@ -59,8 +59,8 @@ def _select_long(series: Floats, x: Floats, places: Any, crew: Crew) -> tuple[Fl
         top = cut_at(points, np.inf)
         if top.n_pairs:
             chosen[i] = select_slopes(points, places[i] + 0.5, top)
-            rising = top.n_pairs - cut_at(points, just_above(0.0)).n_pairs
-            score[i] = rising - cut_at(points, just_below(0.0)).n_pairs
+            falling, not_rising = side_by_side(cut_at, points, [just_below(0.0), just_above(0.0)])
+            score[i] = top.n_pairs - not_rising.n_pairs - falling.n_pairs
     return chosen, score
 
 
