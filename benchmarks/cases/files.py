@@ -17,6 +17,7 @@ from benchmarks.case import Case, Trial
 from benchmarks.forest_data import friedman, web_search
 
 BOUND = 0.83
+ONE_LINE = "pyarrow, cells of one line"
 DAY_FIRST = "%d/%m/%Y %H:%M"
 
 
@@ -153,12 +154,15 @@ def table_file(data):
     return path
 
 
-def with_pyarrow(path, form):
-    """It is told what read_table has to find out."""
+def with_pyarrow(path, form, any_cell=True):
+    """It is told what read_table has to find out.
+
+    Without `any_cell`, its default, it may misread a quoted cell that spans lines, in silence.
+    """
     from pyarrow import csv, parquet
 
     commas = form == "decimal commas"
-    parsing = csv.ParseOptions(delimiter=";" if commas else ",")
+    parsing = csv.ParseOptions(delimiter=";" if commas else ",", newlines_in_values=any_cell)
     converting = csv.ConvertOptions(
         decimal_point="," if commas else ".", timestamp_parsers=[DAY_FIRST]
     )
@@ -177,6 +181,7 @@ def reading(data, library):
     readers = {
         "windfirm": wf.read_table,
         "pyarrow": partial(with_pyarrow, form=data["form"]),
+        ONE_LINE: partial(with_pyarrow, form=data["form"], any_cell=False),
         "pandas": pd.read_csv,
         "polars": pl.read_csv,
     }
@@ -237,7 +242,10 @@ CASES = [
         partial(table_text, 200),
         "mean y",
         partial(reading, library="windfirm"),
-        {name: partial(reading, library=name) for name in ("pyarrow", "pandas", "polars")},
+        {
+            name: partial(reading, library=name)
+            for name in ("pyarrow", ONE_LINE, "pandas", "polars")
+        },
         {"pyarrow": BOUND},
     ),
     *(
@@ -246,7 +254,10 @@ CASES = [
             partial(table_text, 200, form),
             "mean y",
             partial(reading, library="windfirm"),
-            {"pyarrow": partial(reading, library="pyarrow")},
+            {
+                name: partial(reading, library=name)
+                for name in ("pyarrow", ONE_LINE)[: 2 - (form == "Parquet")]
+            },
             {"pyarrow": BOUND},
         )
         for form in ("decimal commas", "day-first dates", "identifiers", "5,000 columns", "Parquet")

@@ -217,14 +217,15 @@ CASES = [
         )
         for library in ("pandas", "polars")
     ),
+    # On so many ties, robslopes runs out of memory.
     *(
         Case(
             f"theil-sen {name} 1,000,000 {'tied ' * tied}points",
             partial(points_on_line, 1_000_000, tied),
             "slope",
             partial(our_line, name),
-            {"R robslopes": RScript("robslopes.R", in_r)},
-            {"fastest": 2 if tied else 3},
+            {} if tied else {"R robslopes": RScript("robslopes.R", in_r)},
+            {} if tied else {"fastest": 3},
         )
         for name, in_r, _ in LINES
         for tied in (False, True)

@@ -35,7 +35,6 @@ class Layout(NamedTuple):
 
 Vector = Annotated[NDArray[Element], Layout(1)]
 Matrix = Annotated[NDArray[Element], Layout(2)]
-Cube = Annotated[NDArray[Element], Layout(3)]
 Strided = Annotated[NDArray[Element], Layout(2, order="A")]
 OutVector = Annotated[NDArray[Element], Layout(1, writable=True)]
 OutMatrix = Annotated[NDArray[Element], Layout(2, writable=True)]

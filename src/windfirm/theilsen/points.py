@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.median.weighted import median
+from windfirm.runtime import even_runs
 from windfirm.simd.double import Floats
 from windfirm.theilsen.crew import Crew
 from windfirm.theilsen.heights import find_heights, pack_keys, unpack_keys
@@ -20,6 +21,7 @@ FAR = 1e100
 NUDGE = 2e-15
 TINY = 1e-200
 FEW_POINTS = 128
+READ_AT_ONCE = 1 << 16
 
 
 class Points(NamedTuple):
@@ -78,7 +80,9 @@ def sort_along(x: Floats, y: Floats, cut: float, crew: Crew) -> Order:
             doubtful = own[places]
             own[places] = doubtful[np.lexsort(find_heights(x[doubtful], y[doubtful], cut))]
 
-    crew.spread(read_order, pairwise([*map(first_alike, crew.runs(len(keys))), len(keys)]))
+    # Short runs, since sorting out ties takes several times their memory.
+    runs = even_runs(len(keys), 1 + len(keys) // READ_AT_ONCE)
+    crew.spread(read_order, pairwise([*map(first_alike, runs), len(keys)]))
     return order
 
 

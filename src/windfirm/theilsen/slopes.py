@@ -7,6 +7,7 @@ slopes between two cuts suggests closer cuts, until few enough slopes are left t
 import functools
 import math
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -93,7 +94,9 @@ def _contract(
     points: Points, low: Cut, high: Cut, masses: Floats, rng: np.random.Generator
 ) -> list[float]:
     found, slopes = _look_between(points, low, high, masses, rng)
-    for cut in [*side_by_side(cut_at, points, slopes), high]:
+    # Two at a time, since each cut holds an order.
+    pairs = (side_by_side(cut_at, points, slopes[i : i + 2]) for i in range(0, len(slopes), 2))
+    for cut in chain(chain.from_iterable(pairs), [high]):
         left = masses[len(found) :]
         if len(inside := left if cut is high else left[left <= cut.mass]):
             found += _contract(points, low, cut, inside, rng)
