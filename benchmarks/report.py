@@ -17,6 +17,7 @@ SECTIONS = {
     "earth": "Earth",
     "forest": "Forests",
     "files": "Files, bagging and ranking",
+    "interfaces": "A cluster, the command line and grid searches",
 }
 HEADLINES = {
     "theil-sen 2,000 x 10, 100,000": "Theil–Sen, 2,000 × 10, 100,000 subsets",

@@ -15,5 +15,7 @@ data:
   # Lets workers reuse freed arrays' memory.
   MALLOC_MMAP_THRESHOLD_: "1048576"
   MALLOC_TRIM_THRESHOLD_: "67108864"
+  # Dask's default of a second leaves workers idle at the end of a fit.
+  DASK_DISTRIBUTED__SCHEDULER__WORK_STEALING_INTERVAL: 100ms
   # The operator has no key, so it scales the cluster through this HTTP API. There is no dashboard.
   DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES: '["distributed.http.health", "distributed.http.scheduler.api"]'
