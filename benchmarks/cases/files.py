@@ -62,10 +62,17 @@ def bagging(data, library, member):
 
     kind = (wf if library == "windfirm" else ensemble).BaggingRegressor
     model = kind(members()[member], 10, n_jobs=2, random_state=0)
+
+    def warm_up():
+        """Start joblib's processes for all alike; a small fit of ours would stay on threads."""
+        small = ensemble.BaggingRegressor(members()[member], 4, n_jobs=2)
+        for each in (small, model):
+            each.fit(data["X"][:200], data["y"][:200])
+
     return Trial(
         lambda: model.fit(data["X"], data["y"]),
         lambda fitted: fitted.score(data["X_test"], data["y_test"]),
-        warm_up=lambda: model.fit(data["X"][:200], data["y"][:200]),
+        warm_up,
     )
 
 

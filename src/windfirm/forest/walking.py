@@ -11,7 +11,7 @@ import numpy as np
 
 from windfirm.forest.tree import HEADER, POSITIONS, QUESTIONS, SHIFT, TABLE
 from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
-from windfirm.simd.gathering import gather, gather_pairs
+from windfirm.simd.gathering import gather, gather_pairs, look_up, shuffle_is_quick
 from windfirm.simd.loops import steps
 from windfirm.simd.memory import (
     as_float,
@@ -39,6 +39,11 @@ from windfirm.simd.single import (
 WALKS = 256
 # Testing all the rows at every node is faster in a tree of up to this many nodes.
 SMALL_TREE = 255
+
+# The crown is a copy of a tree's top levels, in which place i has the children 2i and 2i + 1.
+# So few nodes are looked up faster by shuffling vectors than by loading each lane.
+CROWN_LEVELS = 7
+CROWN_NODE, CROWN_THRESHOLD, CROWN_QUESTION, CROWN = (i << CROWN_LEVELS for i in (0, 2, 3, 4))
 
 # The parts of a queue: the node and the name of each walk under way, then of each that has ended.
 # A walk's name is its row or its tree. Once at a leaf, it holds the complement of the node.
@@ -80,11 +85,12 @@ def walk_block(
     for i in range(len(copy)):
         placed[i] = source[i]
     values = placed if len(columns) else source
-    memory = np.empty(QUEUE, np.int32)
-    queue = raw(memory)
+    memory = np.zeros(CROWN + QUEUE, np.int32)
+    crown, queue = raw(memory), shifted(raw(memory), CROWN)
     for t in range(len(trees)):
         tree = words_at(trees[t])
         positions = shorts_at(trees[t] + 4 * tree[POSITIONS])
+        levels = _copy_crown(tree, crown, n_rows // 4 if shuffle_is_quick() else 0)
         for start in range(0, n_rows, WALKS):
             stop = min(start + WALKS, n_rows)
             for column in columns:
@@ -97,6 +103,13 @@ def walk_block(
                 for i in steps(0, active, 1):
                     queue[NODE + i] = -int(is_set(skipped, t, start + i))
                 active, _ = _drop_ended(queue, active, 0)
+            for level in steps(0, levels, 1):
+                _advance_in_crown(crown, 1 << level, values, start, n_features, queue, active)
+            for i in steps(0, active, LANES):
+                nodes = look_up(
+                    crown, CROWN_NODE + (1 << levels), 1 << levels, load(queue, NODE + i)
+                )
+                store(queue, NODE + i, nodes)
             while active:
                 _advance(tree, values, start, n_features, queue, active)
                 active, ended = _drop_ended(queue, active, ended)
@@ -123,11 +136,55 @@ def _advance(tree: Any, values: Any, start: int, n_features: int, queue: Any, ac
         questions = words & whole((1 << tree[SHIFT]) - 1)
         if tree[SHIFT] == 0:
             questions = gather(tree, wide(tree[QUESTIONS]), nodes, inner)
-        rows = (load(queue, NAME + i) + whole(-start)) * whole(n_features)
-        x = gather(values, start * n_features, rows + (questions >> one), inner)
-        right = (as_floats(thresholds) < x) | ((x != x) & (questions & one < one))
+        rows = load(queue, NAME + i)
+        right = _go_right(values, start, n_features, rows, thresholds, questions, inner)
         children = (words >> shift) * whole(2) + where(right, whole(2), one)
         store(queue, NODE + i, where(inner, children, nodes ^ whole(-1)))
+
+
+@inline
+def _go_right(
+    values: Any, start: int, n_features: int, rows: Any, thresholds: Any, questions: Any, asked: Any
+) -> Any:
+    one, firsts = whole(1), (rows + whole(-start)) * whole(n_features)
+    x = gather(values, start * n_features, firsts + (questions >> one), asked)
+    return (as_floats(thresholds) < x) | ((x != x) & (questions & one < one))
+
+
+@inline
+def _copy_crown(tree: Any, crown: Any, widest: int) -> int:
+    """Copy levels of up to `widest` places, while a quarter of those split; count them."""
+    crown[CROWN_NODE + 1] = 0
+    for level in range(CROWN_LEVELS):
+        width, splits = 1 << level, 0
+        if width > widest:
+            return level
+        for place in steps(width, 2 * width, 1):
+            node = wide(crown[CROWN_NODE + place])
+            word = tree[HEADER + 2 * node + 1]
+            crown[CROWN_THRESHOLD + place] = tree[HEADER + 2 * node]
+            crown[CROWN_QUESTION + place] = question_of(tree, tree[SHIFT], node, word)
+            # A leaf stands in for both its children.
+            left = choose(word < 0, node, 2 * (word >> tree[SHIFT]) + 1)
+            crown[CROWN_NODE + 2 * place] = left
+            crown[CROWN_NODE + 2 * place + 1] = left + int(word >= 0)
+            splits += int(word >= 0)
+        if 4 * splits < width:
+            return level
+    return CROWN_LEVELS
+
+
+@inline
+def _advance_in_crown(
+    crown: Any, width: int, values: Any, start: int, n_features: int, queue: Any, active: int
+) -> None:
+    """Take each row down from the level of this width. A walk holds its place in the level."""
+    for i in steps(0, active, LANES):
+        places, rows = load(queue, NODE + i), load(queue, NAME + i)
+        thresholds = look_up(crown, CROWN_THRESHOLD + width, width, places)
+        questions = look_up(crown, CROWN_QUESTION + width, width, places)
+        right = _go_right(values, start, n_features, rows, thresholds, questions, below(active - i))
+        store(queue, NODE + i, places * whole(2) + where(right, whole(1), whole(0)))
 
 
 @inline

@@ -8,8 +8,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from windfirm.jit import inline
+from windfirm.simd.loops import steps
 from windfirm.simd.native import INT32, INT64, call_llvm, native
-from windfirm.simd.single import FLOATS, LANES, WORDS, splat
+from windfirm.simd.single import FLOATS, LANES, WORDS, load, splat, where, whole
 from windfirm.simd.vectors import IN_LLVM, like_items, singles, words
 
 
@@ -99,3 +101,12 @@ def shuffle(values: Any, order: Any) -> Any:
 def shuffle_is_quick() -> bool:
     """Whether `shuffle` is one instruction on this CPU. It changes no result."""
     return True
+
+
+@inline
+def look_up(array: Any, base: int, size: int, indices: Any) -> Any:
+    """Read `array[base + indices]` from a short table, past which a vector can be read."""
+    found = shuffle(load(array, base), indices)
+    for at in steps(LANES, size, LANES):
+        found = where(indices < whole(at), found, shuffle(load(array, base + at), indices))
+    return found

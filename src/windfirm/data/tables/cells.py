@@ -26,7 +26,8 @@ def thinned(cells: Any) -> Any:
 def blank(cells: Any, marks: Iterable[str] = ()) -> Any:
     """Trim the cells, and make the empty ones and the given marks null."""
     cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(cells, pa.array(["", *marks])), None, cells)
+    gaps = pc.is_in(cells, pa.array(["", *marks]))
+    return pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
 
 
 def may_contain(cells: Any, characters: bytes) -> bool:
