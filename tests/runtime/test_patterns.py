@@ -208,7 +208,7 @@ def test_n_jobs_counts_as_in_scikit_learn():
 
 
 def test_too_large_a_need_is_refused_with_its_sizes(cluster):
-    with open_executor() as executor, pytest.raises(MemoryError, match=r"9,000 MB.*2,750 MB; less"):
+    with open_executor() as executor, pytest.raises(MemoryError, match=r"9,000 MB.*2,800 MB; less"):
         executor.require(9e9, "the tree", "less")
 
 

@@ -64,7 +64,7 @@ def test_a_dask_array_gives_the_model_from_memory(cluster, n_features, monkeypat
     X, y = spoiled(9000, n_features)
     with dask.config.set(scheduler="threads"):
         expected = fit(X, y, refine=True)
-    monkeypatch.setattr(PartitionedDataset, "_join", lambda _: pytest.fail("X was gathered"))
+    monkeypatch.setattr(PartitionedDataset, "parts", lambda *_: pytest.fail("X was gathered"))
     lazy = da.from_array(X, ((10, 0, 5000, 3990), 1))
     model = fit(lazy, da.from_array(y, 4000), refine=True)
     assert_array_equal(state(model), state(expected))
