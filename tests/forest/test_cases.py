@@ -39,7 +39,8 @@ def errors(forest, make, seeds, trees):
 @pytest.mark.parametrize("make", [fine_wave, heavy_tails, rare_step])
 @pytest.mark.parametrize("forest", REGRESSORS)
 def test_fine_structure_is_fitted_as_well_as_by_scikit_learn(forest, make):
-    ours, theirs = errors(forest, make, seeds=3, trees=20)
+    # On heavy tails one extra tree in fifty is far off, so a small forest is a matter of luck.
+    ours, theirs = errors(forest, make, seeds=3, trees=60)
     assert ours < 1.05 * theirs
 
 
