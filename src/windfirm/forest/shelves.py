@@ -9,8 +9,6 @@ Until it is packed, a leaf holds its first row and the complement of its end.
 
 from typing import Any
 
-import numpy as np
-
 from windfirm.forest.ranks import Source, threshold_between
 from windfirm.forest.state import (
     ABOVE,
@@ -40,9 +38,20 @@ from windfirm.forest.state import (
     Work,
 )
 from windfirm.jit import inline, routine
+from windfirm.simd.gathering import gather
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import wide
-from windfirm.simd.single import LANES, sum_between
+from windfirm.simd.single import (
+    LANES,
+    below,
+    compress,
+    lane_numbers,
+    number_of,
+    splat,
+    store,
+    sum_between,
+    whole,
+)
 
 
 @routine
@@ -50,11 +59,16 @@ def plant(targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int) -> 
     """Set out the rows that have weight in a tree, and return their number."""
     never_inline()
     size, weights = 0, WEIGHT * work.stride
-    for i in steps(0, crop.n_rows, 1):
-        row = wide(crop.order[i]) if targets.labelled else i
-        weight = np.float32(1) if rules.even else crop.weights[tree * crop.n_rows + row]
-        work.rows[size], work.amounts[weights + size] = row, weight
-        size += int(weight > 0)
+    for i in steps(0, crop.n_rows, LANES):
+        rows, weight, inside = lane_numbers() + whole(i), splat(1), below(crop.n_rows - i)
+        if targets.labelled:
+            rows = gather(crop.order, 0, rows, inside)
+        if not rules.even:
+            weight = gather(crop.weights, tree * crop.n_rows, rows, inside)
+        drawn = inside & (splat(0) < weight)
+        store(work.rows, size, compress(rows, drawn))
+        store(work.amounts, weights + size, compress(weight, drawn))
+        size += number_of(drawn)
     for j in steps(size, size + AHEAD + LANES, 1):
         work.rows[j] = 0
     for c in steps(0, work.n_carried - TARGET, 1):
