@@ -124,10 +124,8 @@ def join_blocks(spread: Spread, blocks: Sequence[Block]) -> Block:
         None if part is None else np.empty((starts[-1], *part.shape[1:]), part.dtype)
         for part in blocks[0][:3]
     )
-    joined, step = (
-        Block(X, y, weight, blocks[0].start),
-        max(1, _BLOCK_CELLS // blocks[0].X.shape[1]),
-    )
+    joined = Block(X, y, weight, blocks[0].start)
+    step = max(1, _BLOCK_CELLS // blocks[0].X.shape[1])
 
     def copy(place: tuple[int, int]) -> None:
         index, first = place
