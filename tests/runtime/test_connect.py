@@ -1,11 +1,12 @@
 import json
+import threading
 import urllib.error
 import urllib.request
 
 import dask
 import psutil
 import pytest
-from distributed import Client, Security
+from distributed import Security
 
 import windfirm as wf
 from windfirm.runtime import describe_cluster, open_executor, run_on_workers
@@ -34,13 +35,22 @@ def test_a_local_cluster_is_private_and_is_closed():
         assert {page(client, path) for path in ("status", "json/identity.json", "metrics")} == {404}
         for security in (Security(), Security.temporary()):
             with pytest.raises((OSError, TypeError, RuntimeError)):
-                Client(client.scheduler.address, security=security, timeout=1)
+                wf.connect(client.scheduler.address, security=security, timeout=1)
         with open_executor() as executor:
             assert executor.remote
             assert executor.map(abs, [-1, -2]) == [1, 2]
     assert not psutil.pid_exists(worker)
     with open_executor() as executor:
         assert not executor.remote
+
+
+def test_a_client_without_keys_leaves_nothing_for_the_garbage_collector_to_close():
+    with wf.connect(n_workers=0) as client:
+        before = set(threading.enumerate())
+        # The error's frames keep the client from being collected.
+        with pytest.raises(TypeError, match="TLS") as _refusal:
+            wf.connect(client.scheduler.address, security=Security())
+        assert "IO loop" not in {thread.name for thread in set(threading.enumerate()) - before}
 
 
 def test_a_yaml_file_starts_its_cluster_with_a_dashboard_when_asked(tmp_path):

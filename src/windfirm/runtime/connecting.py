@@ -35,9 +35,18 @@ _FILE_KEYS = ("class", "arguments", "scale", "adapt", "tls")
 
 
 class OwningClient(Client):
-    """A client that closes what was started for it."""
+    """A client that closes what was started for it, and itself if it cannot connect."""
 
     started: ExitStack | None = None
+
+    def start(self, **options: Any) -> None:
+        try:
+            super().start(**options)
+        except BaseException:
+            # Left to the garbage collector, it may close in the thread that the next client
+            # waits for, and both then need the same lock.
+            self.close()
+            raise
 
     def close(self, *arguments: Any, **options: Any) -> Any:
         started, self.started = self.started, None
@@ -81,12 +90,12 @@ def connect(target: Any = None, *, dashboard: bool = False, **options: Any) -> A
     if target is None:
         target = dask.config.get("scheduler-address", None) or "local"
     if not isinstance(target, str | os.PathLike):
-        return Client(target, **options)
+        return OwningClient(target, **options)
     target = os.fspath(target)
     if target == "local":
         return _start(LocalCluster, options, {}, dashboard)
     if re.fullmatch(r"\w+://.+|[^/\\]+:\d+", target):
-        return Client(target, **options)
+        return OwningClient(target, **options)
     if not os.path.isfile(target):
         raise FileNotFoundError(
             f"{target!r} is not 'local', a scheduler's address such as tls://host:8786, "
@@ -95,7 +104,7 @@ def connect(target: Any = None, *, dashboard: bool = False, **options: Any) -> A
     # A scheduler file is JSON, which YAML includes.
     settings = _read_settings(target)
     if "address" in settings:
-        return Client(settings["address"], **options)
+        return OwningClient(settings["address"], **options)
     arguments = (settings.get("arguments") or {}) | options
     return _start(_cluster_class(target, settings["class"]), arguments, settings, dashboard)
 
