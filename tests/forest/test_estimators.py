@@ -193,7 +193,7 @@ def test_weights_and_targets_may_span_sixty_orders_of_magnitude(forest):
 
 def test_a_bootstrap_draws_rows_in_proportion_to_weight():
     weight = np.array([0, 1, 0, 3, 6, 0.0])
-    rows = draw_rows(choose_sampling(6, 100_000, True, weight), seed=0)
+    rows = np.concatenate([*draw_rows(choose_sampling(6, 100_000, True, weight), seed=0)])
     assert_allclose(np.bincount(rows, minlength=6) / 100_000, weight / 10, atol=0.005)
 
 

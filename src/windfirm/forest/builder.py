@@ -14,14 +14,24 @@ from windfirm.forest.growth import grow_dense, grow_sparse
 from windfirm.forest.layout import Layout, lay_out, with_scratch
 from windfirm.forest.levels import order_levels
 from windfirm.forest.packing import Leaves, make_room
-from windfirm.forest.sampling import Sampling, all_weights, count_draws, drawn_weights, generator
-from windfirm.forest.state import PADDING, TREE, Crop, Dense, Rules, Sparse, Targets, allocate
-from windfirm.forest.targets import balancing, by_class, some_rows
+from windfirm.forest.sampling import Sampling, count_draws, distinct_rows, generator
+from windfirm.forest.state import (
+    TARGET,
+    TREE,
+    Crop,
+    Dense,
+    Rules,
+    Sparse,
+    Targets,
+    allocate,
+    narrowed,
+)
+from windfirm.forest.targets import balance, by_class, some_rows
 from windfirm.forest.tree import Words
-from windfirm.runtime import in_turn
+from windfirm.runtime import Spares, in_turn
 
 # Trees of more words than this stay where they grew, so that they are never held twice.
-COPIED_WORDS = 1 << 19
+COPIED_WORDS = 1 << 16
 
 
 class Plan(NamedTuple):
@@ -58,13 +68,13 @@ class Ground(NamedTuple):
     targets: Targets
     n_rows: int
     order: NDArray[np.int32]  # with labels: the rows, grouped by class
-    idle: list["_Grower"]  # fresh pages are slow, so tasks hand their scratch memory on
+    growers: Spares["_Grower"]
 
 
 def prepare(spread: Any, X: Any, encoding: Encoding, targets: Targets, rules: Rules) -> Ground:
     """Do the work that trees on the same rows share."""
-    order = by_class(targets.labels, targets.width)
-    return Ground(lay_out(spread, X, encoding, rules), encoding, targets, X.shape[0], order, [])
+    layout, order = lay_out(spread, X, encoding, rules), by_class(targets.labels, targets.width)
+    return Ground(layout, encoding, targets, X.shape[0], order, Spares())
 
 
 def prepare_whole(spread: Any, block: Any, encoding: Encoding, plan: Plan) -> Ground:
@@ -76,53 +86,46 @@ def grow_on_whole(sowing: Sowing, ground: Ground, plan: Plan) -> Harvest:
     """Grow a tree for each seed, weighting the prepared rows by how often it draws them."""
     seeds, sampling = np.array(sowing.seeds, np.uint64), plan.sampling
     held_out = None if sowing.fold is None else plan.folds[sowing.fold]
-    exponents = np.zeros(len(seeds), np.int64)
-    plain = sampling.weight is None and plan.balanced is None and held_out is None
-    if plain and sampling.takes_all:
-        weights = np.empty((len(seeds), 0), np.float32)
-    elif plain and sampling.replace:
-        weights = count_draws(sampling, seeds)
-    else:
-        weights = np.empty((len(seeds), ground.n_rows), np.float32)
-        for tree, seed in enumerate(sowing.seeds):
-            weight = all_weights(sampling, seed)
-            exponents[tree] = _weigh(weight, held_out, plan.balanced, weights[tree])
-    try:
-        grower = ground.idle.pop()
-    except IndexError:
-        grower = _Grower(ground, plan)
-    harvest = grower.grow(ground, seeds, weights, exponents)
-    ground.idle.append(grower)
-    return harvest
+    plain = sampling.factors is None and plan.balanced is None and held_out is None
+    with ground.growers.lend(lambda: _Grower(ground, plan)) as grower:
+        weights = grower.room_for(len(seeds), 0 if plain and sampling.takes_all else ground.n_rows)
+        count_draws(sampling, seeds, weights)
+        exponents = [
+            0 if plain else _weigh(own, sampling.factors, held_out, plan.balanced)
+            for own in weights
+        ]
+        return grower.grow(ground, seeds, weights, exponents)
 
 
 def grow_on_sample(
     sowing: Sowing, block: Any, encoding: Encoding, plan: Plan, gathered: bool
 ) -> Harvest:
     """Grow one tree on its own few rows; `block` holds all rows or, if `gathered`, just those."""
-    rows, weight = drawn_weights(plan.sampling, *sowing.seeds)
+    rows, counts = distinct_rows(plan.sampling, *sowing.seeds)
     X = block.X if gathered else block.X[rows]
     ground = prepare(in_turn, X, encoding, some_rows(plan.targets, rows), plan.rules)
-    balanced = None if plan.balanced is None else plan.balanced[rows]
+    factors, balanced = (
+        None if whole is None else whole[rows] for whole in (plan.sampling.factors, plan.balanced)
+    )
     held_out = None if sowing.fold is None else np.isin(rows, plan.folds[sowing.fold])
-    weights = np.empty((1, len(rows)), np.float32)
-    exponents = np.array([_weigh(weight, held_out, balanced, weights[0])], np.int64)
+    weights = counts[None].astype(np.float32)
+    exponents = [_weigh(weights[0], factors, held_out, balanced)]
     return _Grower(ground, plan).grow(ground, np.array(sowing.seeds, np.uint64), weights, exponents)
 
 
-def _weigh(weight: Any, held_out: Any, balanced: Any, stored: NDArray[np.float32]) -> int:
-    """Store a tree's weights, divided by the power of two whose exponent is returned."""
-    if held_out is not None:
-        others = weight.copy()
-        others[held_out] = 0
-        weight = others if others.any() else weight
+def _weigh(counts: NDArray[np.float32], factors: Any, held_out: Any, balanced: Any) -> int:
+    """Turn counts into weights, divided by the power of two whose exponent is returned."""
+    weight = counts if factors is None else counts * factors
+    if held_out is not None and np.count_nonzero(weight[held_out]) < np.count_nonzero(weight):
+        weight[held_out] = 0
     if balanced is not None:
-        weight = weight * balancing(balanced, weight)
-    exponent = 0
-    if weight.dtype.kind == "f":
-        exponent = math.frexp(weight.max())[1]
-        weight = np.maximum(np.ldexp(weight, -exponent), LIGHTEST * (weight > 0))
-    stored[:] = weight
+        weight = weight.astype(np.float64, copy=False)
+        balance(balanced, weight)
+    if weight is counts:
+        return 0
+    exponent = math.frexp(weight.max())[1]
+    np.ldexp(weight, -exponent, out=counts)
+    np.maximum(counts, LIGHTEST, out=counts, where=weight > 0)
     return exponent
 
 
@@ -140,7 +143,13 @@ class _Grower:
         self.work = allocate(*shape, self.n_positions, shift, ground.targets, plan.rules)
         self.words = np.empty(0, np.int32)
 
-    def grow(self, ground: Ground, seeds: Any, weights: Any, exponents: Any) -> Harvest:
+    def room_for(self, n_trees: int, n_rows: int) -> NDArray[np.float32]:
+        """Return room for weights. A lone tree's lie in the scratch memory until it is planted."""
+        if n_trees > 1:
+            return np.empty((n_trees, n_rows), np.float32)
+        return self.work.amounts[None, :n_rows]
+
+    def grow(self, ground: Ground, seeds: Any, weights: Any, exponents: list[int]) -> Harvest:
         """Grow a tree for each seed and row of weights; rows of no length stand for ones."""
         features, n_features = self.features, self.features.n_features
         positions = np.zeros((len(seeds), self.n_positions), np.uint16)
@@ -151,17 +160,19 @@ class _Grower:
                 order_levels(features, ground.targets, weight, ground.encoding, random, own)
         if len(self.words) < (needed := len(seeds) * (self.most_words + self.n_positions // 2)):
             self.words = np.empty(needed, np.int32)
+        work = self.work
+        if len(seeds) == 1 and weights.size:
+            work, given = narrowed(work, int(np.count_nonzero(weights > 0))), weights
+            weights = work.amounts[TARGET * work.stride :][: ground.n_rows]
+            weights[:] = given[0]
         starts, importances = np.zeros(len(seeds) + 1, np.int64), np.zeros(n_features)
         crop = Crop(
             len(seeds), ground.n_rows, n_features, self.n_positions, ground.order, seeds,
-            weights.ravel(), exponents, positions.ravel(), self.words, starts, importances,
+            weights.ravel(), np.array(exponents, np.int64), positions.ravel(), self.words, starts,
+            importances,
         )  # fmt: skip
         rules = self.rules._replace(even=not weights.size)
         grow: Any = grow_sparse if isinstance(features, Sparse) else grow_dense
-        work = self.work
-        if weights.size > COPIED_WORDS:
-            # Columns that lie end to end touch fewer huge pages.
-            work = work._replace(stride=int(max(map(np.count_nonzero, weights))) + PADDING)
         work.progress[TREE] = 0
         while not grow(
             features, ground.layout.source, ground.targets, rules, crop, work, self.room

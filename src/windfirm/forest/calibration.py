@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from windfirm.data import Block, Dataset
+from windfirm.data import Dataset
 from windfirm.forest.grove import Grove
 from windfirm.forest.prediction import Walker, count_trees
-from windfirm.forest.quantiles import draws_per_tree, pool_targets
+from windfirm.forest.quantiles import GOLDEN, draws_per_tree, pool_targets
 
 LEVELS = np.linspace(0, 1, 201)
 HELD_OUT = 2000
@@ -32,26 +32,39 @@ def choose_folds(n_rows: int, weight: Any, seed: int) -> tuple[NDArray[np.intp],
     return tuple(np.sort(np.random.default_rng(seed).choice(rows, shape, replace=False)))
 
 
-def calibrate(data: Dataset, folds: Sequence[Any], groves: Sequence[Grove]) -> NDArray[np.float64]:
-    """Return, for each output, the level to ask of the pool to get each of `LEVELS`."""
-    pairs = zip(folds, groves, strict=True)
-    ranks = np.concatenate([_ranks(data.executor.fetch(data.take(rows)), g) for rows, g in pairs])
-    weight = None if data.weight is None else data.weight[np.concatenate(folds)]
-    table = np.quantile(ranks, LEVELS, axis=0, weights=weight, method="inverted_cdf").T.copy()
-    table[:, 0], table[:, -1] = 0, 1
-    return table
+class Tally:
+    """Counts where held-out targets fall in their pools, so that no tree of a fold is kept."""
 
+    def __init__(self, data: Dataset, folds: Sequence[NDArray[np.intp]]) -> None:
+        self._blocks = [data.executor.fetch(data.take(rows)) for rows in folds]
+        # For each held-out row and output: the pool's targets below it, equal to it, and in all.
+        self._counts = [np.zeros((3, len(rows), data.y[0].size), np.int64) for rows in folds]
 
-def _ranks(block: Block, grove: Grove) -> NDArray[np.float64]:
-    """Return where each target falls in its pool, from 0 to 1, with ties spread evenly."""
-    walkers, answers = [Walker(grove)], grove.answers
-    pool = pool_targets(block.X, walkers, draws_per_tree(walkers))
-    # Targets are rounded as those in the leaves were, so that equal ones tie.
-    stored = ((block.y.reshape(len(pool), -1) - answers.offset) * answers.scale).astype(np.float32)
-    y = (stored.astype(np.float64) / answers.scale + answers.offset)[..., None]
-    share = (np.arange(len(pool))[:, None] + 0.5) * 0.6180339887498949 % 1
-    below, equal = np.count_nonzero(pool < y, axis=2), np.count_nonzero(pool == y, axis=2)
-    return (below + share * (equal + 1)) / (pool.shape[2] + 1)
+    def add(self, fold: int, grove: Grove, first_tree: int) -> None:
+        """Count the pool of some of a fold's trees, from its tree number `first_tree` on."""
+        block, walkers, answers = self._blocks[fold], [Walker(grove)], grove.answers
+        pool = pool_targets(block.X, walkers, draws_per_tree(walkers), first_tree)
+        # Targets are rounded as those in the leaves were, so that equal ones tie.
+        stored = (block.y.reshape(len(pool), -1) - answers.offset) * answers.scale
+        y = (stored.astype(np.float32).astype(np.float64) / answers.scale + answers.offset)[
+            ..., None
+        ]
+        below, equal, size = self._counts[fold]
+        below += np.count_nonzero(pool < y, axis=2)
+        equal += np.count_nonzero(pool == y, axis=2)
+        size += pool.shape[2]
+
+    def calibration(self) -> NDArray[np.float64]:
+        """Return, for each output, the level to ask of the pool to get each of `LEVELS`."""
+        below, equal, size = np.concatenate(self._counts, axis=1)
+        # Ties are spread evenly.
+        share = (np.arange(len(below))[:, None] + 0.5) * GOLDEN % 1
+        ranks = (below + share * (equal + 1)) / (size + 1)
+        weights = [block.weight for block in self._blocks]
+        weight = None if weights[0] is None else np.concatenate(weights)
+        table = np.quantile(ranks, LEVELS, axis=0, weights=weight, method="inverted_cdf")
+        table[0], table[-1] = 0, 1
+        return table.T.copy()
 
 
 def levels_to_ask(levels: NDArray[np.float64], walkers: Sequence[Walker]) -> NDArray[np.float64]:

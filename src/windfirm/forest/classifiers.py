@@ -15,7 +15,7 @@ from windfirm.forest.base import Forest
 from windfirm.forest.grove import Grove
 from windfirm.forest.integrity import demand
 from windfirm.forest.state import Targets
-from windfirm.forest.targets import Answers, balancing, class_factors, class_targets
+from windfirm.forest.targets import Answers, balance, class_factors, class_targets
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -105,11 +105,11 @@ class ForestClassifier(ClassifierMixin, Forest):
             return data.weight, None
         if self.class_weight == "balanced_subsample" and (self.bootstrap or self.max_samples):
             return data.weight, data.y
+        weight = np.ones(data.n_rows) if data.weight is None else data.weight.copy()
         if isinstance(self.class_weight, str):
-            weight = balancing(data.y, data.weight)
+            balance(data.y, weight)
         else:
-            weight = class_factors(self.class_weight, data.y, self._classes)
-        weight = weight if data.weight is None else weight * data.weight
+            weight *= class_factors(self.class_weight, data.y, self._classes)
         if not weight.any():
             raise ValueError(
                 f"class_weight={self.class_weight!r} leaves every row a weight of zero"

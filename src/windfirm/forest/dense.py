@@ -194,7 +194,8 @@ def _judge(
 ) -> Split:
     """Return the best of `best` and the batch's cuts, with missing values on either side."""
     stride, size, won = cuts.slots * LANES, node.end - node.start, -1
-    at_hand = batch.height == size
+    # The column overwrites the channels, so it waits for the last batch.
+    at_hand = batch.height == size and batch.first + batch.used >= rules.max_features
     for k in steps(0, batch.width, LANES):
         sums = k * node.n_channels * cuts.slots
         low, high, gappy = load(work.low, k), load(work.high, k), splat(0) < load(work.gaps, k)

@@ -13,10 +13,10 @@ from windfirm.forest.builder import (
     grow_on_whole,
     prepare_whole,
 )
-from windfirm.forest.calibration import TREES_IN_FOLD, calibrate
+from windfirm.forest.calibration import TREES_IN_FOLD, Tally
 from windfirm.forest.encoding import Encoding, choose_encoding, survey
 from windfirm.forest.grove import Grove, add_trees, empty_grove
-from windfirm.forest.sampling import drawn_weights
+from windfirm.forest.sampling import distinct_rows
 from windfirm.forest.targets import Answers
 from windfirm.runtime import Ref
 
@@ -45,28 +45,24 @@ def grow_groves(
     # For quantiles, the first seeds are used again on each fold, without its rows.
     again, seeds = seeds[:TREES_IN_FOLD], seeds[sum(len(grove.trees) for grove in groves) :]
     sowings = [Sowing(batch) for batch in _batches(data, plan, seeds)]
-    trials = [
-        Sowing(batch, fold)
-        for fold in range(len(plan.folds))
-        for batch in _batches(data, plan, again)
-    ]
+    for fold in range(len(plan.folds)):
+        sowings += [Sowing(batch, fold) for batch in _batches(data, plan, again)]
+    tally = Tally(data, plan.folds)
     finished: dict[int, Harvest] = {}
 
     def so_far(grove: Grove) -> tuple[Grove, ...]:
-        tasks = sorted(task for task in finished.copy() if task < len(sowings))
+        tasks = sorted(finished.copy())
         sown = [seed for task in tasks for seed in sowings[task].seeds]
         return add_trees(groves, grove, [finished[task] for task in tasks], sown)
 
     data.executor.offer_partial(lambda: as_forest(so_far(empty)))
-    for task, harvest in _grow(data, parts, empty.encoding, plan, sowings + trials):
-        finished[task] = harvest
-    if not trials:
-        return so_far(empty)
-    trees = tuple(tree for i in range(len(trials)) for tree in finished.pop(len(sowings) + i).trees)
-    by_fold = [
-        empty._replace(trees=trees[i : i + len(again)]) for i in range(0, len(trees), len(again))
-    ]
-    return so_far(empty._replace(calibration=calibrate(data, plan.folds, by_fold)))
+    for task, harvest in _grow(data, parts, empty.encoding, plan, sowings):
+        batch, held_out = sowings[task]
+        if held_out is None:
+            finished[task] = harvest
+        else:
+            tally.add(held_out, empty._replace(trees=tuple(harvest.trees)), again.index(batch[0]))
+    return so_far(empty._replace(calibration=tally.calibration()) if plan.folds else empty)
 
 
 def _batches(data: Dataset, plan: Plan, seeds: list[int]) -> Iterator[list[int]]:
@@ -135,4 +131,4 @@ def _by_rows(_: Any, block: Block) -> Block:
 
 
 def _gather(data: Dataset, plan: Plan, sowing: Sowing) -> Ref[Block]:
-    return data.take(drawn_weights(plan.sampling, *sowing.seeds)[0])
+    return data.take(distinct_rows(plan.sampling, *sowing.seeds)[0])

@@ -34,7 +34,8 @@ def out_of_bag(data: Dataset, groves: tuple[Grove, ...], sampling: Sampling, wid
 
 def _bag(seed: int, sampling: Sampling) -> NDArray[np.uint8]:
     drawn = np.zeros(sampling.n_rows, bool)
-    drawn[draw_rows(sampling, seed)] = True
+    for rows in draw_rows(sampling, seed):
+        drawn[rows] = True
     return np.packbits(drawn, bitorder="little")
 
 

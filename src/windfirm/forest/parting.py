@@ -12,8 +12,10 @@ from windfirm.simd.memory import as_word
 from windfirm.simd.single import (
     LANES,
     below,
+    bits,
     compress,
     first,
+    from_bits,
     greater,
     lane_numbers,
     lane_of,
@@ -35,13 +37,16 @@ def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split) -> i
     unmoved = WEIGHT * work.stride if rules.even else -1
     if size <= LANES:
         # Whole stores at a known place, which the next node's loads need not wait for.
-        left, _ = _sides(load(work.column, 0), below(size), split)
+        left = below(size) & _goes_left(load(work.column, 0), split)
         lanes, n_left = lane_numbers(), number_of(left)
         rest = shuffle(compress(lanes, ~left), lanes + whole(-n_left))
         order = where(below(n_left), compress(lanes, left), rest)
         for at in steps(start, start + spill, work.stride):
             store(work.amounts, at, shuffle(load(work.amounts, at), order))
         return start + n_left
+    # The column's place serves next for the rows on their way to the right.
+    for j in steps(0, size, LANES):
+        work.sides[j >> 4] = bits(below(size - j) & _goes_left(load(work.column, j), split))
     middle = start
     for carried in steps(0, spill, work.stride):
         if carried == unmoved:
@@ -49,22 +54,20 @@ def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split) -> i
         # Whole stores run past the node's end, so what lies there is put back afterwards.
         middle, spilled, beyond = start, spill, load(work.amounts, carried + end)
         for j in steps(0, size, LANES):
-            left, right = _sides(load(work.column, j), below(size - j), split)
-            items = load(work.amounts, carried + start + j)
+            left, items = from_bits(work.sides[j >> 4]), load(work.amounts, carried + start + j)
             store(work.amounts, carried + middle, compress(items, left))
-            store(work.amounts, spilled, compress(items, right))
-            middle, spilled = middle + number_of(left), spilled + number_of(right)
-        for j in steps(0, spilled - spill, LANES):
+            store(work.amounts, spilled, compress(items, ~left))
+            middle, spilled = middle + number_of(left), spilled + LANES - number_of(left)
+        for j in steps(0, end - middle, LANES):
             store(work.amounts, carried + middle + j, load(work.amounts, spill + j))
         store(work.amounts, carried + end, beyond)
     return middle
 
 
 @inline
-def _sides(values: Any, inside: Any, split: Split) -> tuple[Any, Any]:
+def _goes_left(values: Any, split: Split) -> Any:
     stand_in = splat(-np.inf if split.missing == MISSING_LEFT else np.nan)
-    left = where(values != values, stand_in, values) <= splat(split.threshold)
-    return inside & left, inside & ~left
+    return where(values != values, stand_in, values) <= splat(split.threshold)
 
 
 @inline

@@ -12,6 +12,9 @@ from windfirm.forest.tree import HEADER, IMPURE, IMPURITY, SAMPLE_STARTS, SAMPLE
 from windfirm.jit import Matrix, OutCube, Vector, kernel
 from windfirm.simd.memory import as_float, words_at
 
+# Its multiples spread evenly over the unit interval.
+GOLDEN = (5**0.5 - 1) / 2
+
 
 def draws_per_tree(walkers: Sequence[Walker]) -> int:
     """Return how many targets each tree adds to a row's pool: about what a typical leaf keeps."""
@@ -24,7 +27,9 @@ def draws_per_tree(walkers: Sequence[Walker]) -> int:
     return min(MOST_SAMPLES, round(squares / total))
 
 
-def pool_targets(X: Any, walkers: Sequence[Walker], draws: int) -> NDArray[np.float64]:
+def pool_targets(
+    X: Any, walkers: Sequence[Walker], draws: int, first_tree: int = 0
+) -> NDArray[np.float64]:
     """Return, by row and output, `draws` targets from the leaf that it reaches in each tree."""
     width = len(walkers[0].grove.columns)
     pool = np.empty((X.shape[0], width, count_trees(walkers) * draws))
@@ -32,7 +37,8 @@ def pool_targets(X: Any, walkers: Sequence[Walker], draws: int) -> NDArray[np.fl
     for walker in walkers:
         answers = walker.grove.answers
         leaves = walker.leaves(walker.encode(X))
-        _draw(leaves, walker.addresses, draws, start, answers.offset, 1 / answers.scale, pool)
+        units = answers.offset, 1 / answers.scale
+        _draw(leaves, walker.addresses, first_tree, draws, start, *units, pool)
         start += len(walker.trees) * draws
     return pool
 
@@ -55,6 +61,7 @@ def pooled_quantiles(
 def _draw(
     leaves: Matrix[np.int32],
     trees: Vector[np.int64],
+    first_tree: int,
     draws: int,
     start: int,
     offset: Vector[np.float64],
@@ -82,7 +89,7 @@ def _draw(
             elif width > 1:
                 at = tree[TABLE] + (tree[at] - width) * width
             # Even steps through the samples, from a start that favours none over the trees.
-            place, step = t * 0.6180339887498949 % 1 * size / draws, size / draws
+            place, step = (first_tree + t) * GOLDEN % 1 * size / draws, size / draws
             for k in range(draws):
                 sample = at + min(int(place + k * step), size - 1) * width
                 for c in range(width):

@@ -1,7 +1,7 @@
 """Replace features by their ranks for random forests, and ranks by thresholds afterwards."""
 
 import mmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from windfirm.forest.encoding import LARGEST
 from windfirm.forest.sparse import midway
 from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
-from windfirm.runtime import Spread
+from windfirm.runtime import Spares, Spread
 from windfirm.simd.memory import as_float, as_word, doubles_at, prefetch, wide, words_at
 
 MISSING_KEY = 0x7FFFFFFF
@@ -37,19 +37,15 @@ def rank_columns(spread: Spread, matrix: NDArray[np.float32], columns: NDArray[n
     # Sorting takes 12 bytes a value, so a thread takes a small share of the columns at a time.
     step = max(1, min(MOST_AT_ONCE, n_features // 16), FEWEST_AT_ONCE // n_rows)
     step = min(step, n_features)
-    idle: list[Any] = []
+    rooms: Spares[mmap.mmap] = Spares()
 
     def rank(group: NDArray[np.int32]) -> None:
-        try:
-            room = idle.pop()
-        except IndexError:
-            # Unlike the heap's, these pages are given back before the trees need theirs.
-            room = mmap.mmap(-1, 12 * step * n_rows, access=mmap.ACCESS_COPY)
-        keys = np.ndarray((len(group), n_rows), np.int64, room)
-        _write_keys(matrix, group, keys)
-        keys.sort(axis=1)
-        _write_ranks(keys, group, np.ndarray(keys.shape, np.float32, room, keys.nbytes), matrix)
-        idle.append(room)
+        # Unlike the heap's, these pages are given back before the trees need theirs.
+        with rooms.lend(lambda: mmap.mmap(-1, 12 * step * n_rows, access=mmap.ACCESS_COPY)) as room:
+            keys = np.ndarray((len(group), n_rows), np.int64, room)
+            _write_keys(matrix, group, keys)
+            keys.sort(axis=1)
+            _write_ranks(keys, group, np.ndarray(keys.shape, np.float32, room, keys.nbytes), matrix)
 
     spread(rank, [columns[start : start + step] for start in range(0, len(columns), step)])
 

@@ -1,5 +1,6 @@
 """Draw the rows of each tree."""
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from windfirm.jit import OutMatrix, OutVector, Vector, inline, kernel
 from windfirm.simd.chance import share_at
 
 MOST_ROWS = 2**28
+PIECE = 1 << 15
 
 
 class Sampling(NamedTuple):
@@ -24,6 +26,11 @@ class Sampling(NamedTuple):
     def takes_all(self) -> bool:
         """Whether every tree has every row once."""
         return not self.replace and self.size == self.n_rows
+
+    @property
+    def factors(self) -> Any:
+        """The weights that multiply a tree's counts of rows, or None."""
+        return None if self.replace else self.weight
 
     @property
     def is_small(self) -> bool:
@@ -66,58 +73,54 @@ def generator(seed: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(int(seed)))
 
 
-def draw_rows(sampling: Sampling, seed: int) -> NDArray[np.intp]:
-    """Return the rows that the tree with this seed draws, with repeats."""
+def draw_rows(sampling: Sampling, seed: int) -> Iterator[NDArray[np.intp]]:
+    """Yield the rows that the tree with this seed draws, with repeats, a piece at a time."""
     n_rows, size, replace, weight = sampling
-    if replace and weight is None:
-        rows = np.empty(size, np.intp)
-        _bootstrap(np.uint64(seed), n_rows, rows)
-        return rows
-    random = generator(seed)
-    if replace:
-        # Sorted draws search the running total in the order of memory.
-        return np.searchsorted(weight, (1 - np.sort(random.random(size))) * weight[-1])
-    if weight is None or weight.all():
-        return random.choice(n_rows, size, replace=False, shuffle=False)
-    return random.choice(np.flatnonzero(weight), size, replace=False, shuffle=False)
+    if not replace:
+        choices = n_rows if weight is None or weight.all() else np.flatnonzero(weight)
+        yield generator(seed).choice(choices, size, replace=False, shuffle=False)
+        return
+    for start in range(0, size, PIECE):
+        shares = np.empty(min(PIECE, size - start))
+        _draw_shares(np.uint64(seed), start, shares)
+        if weight is None:
+            yield (shares * n_rows).astype(np.intp)
+        else:
+            # Sorted draws search the running total in the order of memory.
+            yield np.searchsorted(weight, (1 - np.sort(shares)) * weight[-1])
 
 
 @kernel
-def _bootstrap(seed: np.uint64, n_rows: int, rows: OutVector[np.intp]) -> None:
-    for i in range(len(rows)):
-        rows[i] = _drawn_row(seed, i, n_rows)
+def _draw_shares(seed: np.uint64, start: int, shares: OutVector[np.float64]) -> None:
+    for i in range(len(shares)):
+        shares[i] = _share(seed, start + i)
 
 
 @inline
-def _drawn_row(seed: np.uint64, turn: int, n_rows: int) -> int:
+def _share(seed: np.uint64, turn: int) -> float:
     # The tree's splits start from the seed itself.
-    return int(share_at(~seed, turn) * n_rows)
+    return share_at(~seed, turn)
 
 
-def count_draws(sampling: Sampling, seeds: NDArray[np.uint64]) -> NDArray[np.float32]:
-    """Return how often each tree draws each row, in a bootstrap without weights."""
-    counts = np.zeros((len(seeds), sampling.n_rows), np.float32)
-    _count_draws(seeds, sampling.size, counts)
-    return counts
+def count_draws(sampling: Sampling, seeds: NDArray[np.uint64], counts: NDArray[np.float32]) -> None:
+    """Write how often each tree draws each row."""
+    counts.fill(sampling.takes_all)
+    if sampling.replace and sampling.weight is None:
+        _count_bootstraps(seeds, sampling.size, counts)
+    elif not sampling.takes_all:
+        for seed, own in zip(seeds.tolist(), counts, strict=True):
+            for rows in draw_rows(sampling, seed):
+                np.add.at(own, rows, np.float32(1))
 
 
 @kernel
-def _count_draws(seeds: Vector[np.uint64], size: int, counts: OutMatrix[np.float32]) -> None:
+def _count_bootstraps(seeds: Vector[np.uint64], size: int, counts: OutMatrix[np.float32]) -> None:
     for tree in range(len(seeds)):
         seed, own = seeds[tree], counts[tree]
         for i in range(size):
-            own[np.uint64(_drawn_row(seed, i, len(own)))] += np.float32(1)
+            own[np.uint64(_share(seed, i) * len(own))] += np.float32(1)
 
 
-def all_weights(sampling: Sampling, seed: int) -> Any:
-    """Return the weight of every row in a tree."""
-    if sampling.takes_all:
-        return np.ones(sampling.n_rows, np.int8) if sampling.weight is None else sampling.weight
-    counts = np.bincount(draw_rows(sampling, seed), minlength=sampling.n_rows)
-    return counts if sampling.replace or sampling.weight is None else counts * sampling.weight
-
-
-def drawn_weights(sampling: Sampling, seed: int) -> tuple[NDArray[np.intp], Any]:
-    """Return a tree's distinct rows in order, and their weights."""
-    rows, counts = np.unique(draw_rows(sampling, seed), return_counts=True)
-    return rows, counts if sampling.replace or sampling.weight is None else sampling.weight[rows]
+def distinct_rows(sampling: Sampling, seed: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return a tree's rows in order, and how often it draws each."""
+    return np.unique(np.concatenate(list(draw_rows(sampling, seed))), return_counts=True)

@@ -31,7 +31,7 @@ FALL, FEATURE, THRESHOLD, MISSING, KEPT_DEPTH, KEPT_SEED, KEPT = range(7)
 
 AHEAD = 96  # short rows are prefetched from so far on, and long ones from a third of that
 PADDING = AHEAD + 2 * LANES
-TILE = 1 << 18
+TILE = 1 << 17
 CHUNK = TILE // LANES  # rows that are summed in float32 before their sums are added
 WIDEST_BATCH = 16 * LANES
 BUCKET_BATCH = 2 * LANES
@@ -162,13 +162,13 @@ class Work(NamedTuple):
     features: OutVector[np.int32]  # 0, 1, 2 and so on, until a node draws its candidates
     positions: OutVector[np.uint16]
     # `amounts` has columns `stride` apart. The first `n_carried` are kept in order of node, then
-    # of class. The others hold what rows add to channels; the first of those then serves for rows
-    # on their way to the right.
+    # of class. The others hold what rows add to channels, until the search is over.
     stride: int
     n_carried: int
     amounts: OutVector[np.float32]
     rows: OutVector[np.int32]  # the first column, as integers
-    column: OutVector[np.float32]  # the splitting feature, in the node's rows
+    column: OutVector[np.float32]  # the first of the others: the splitting feature in the node
+    sides: OutVector[np.int32]  # a bit for each of the node's rows: whether it goes left
     # By channel: its stretch of the node's rows and its place in `amounts`; its total; and its
     # mean, as it is in `amounts` and before centring.
     first: OutVector[np.int64]
@@ -194,20 +194,16 @@ def allocate(
 ) -> Work:
     """Make the scratch memory for trees on up to `n_rows` rows. Unused pages cost nothing."""
     channels = targets.width + 2
-    n_carried, stride = (
-        TARGET + (1 if targets.labelled else targets.width),
-        n_rows + PADDING,
-    )
+    n_carried, stride = TARGET + (1 if targets.labelled else targets.width), n_rows + PADDING
     amounts = np.empty(2 * n_carried * stride, np.float32)
     groups = WIDEST_BATCH // LANES
     cuts = 2 * groups if rules.random else groups * (FEW_ROWS + 4)
     counts = aligned(0 if rules.random else channels * (MOST_BUCKETS + 1) * LANES, np.float32)
     counts.fill(0)
     # Holding a few candidates of every row spares two passes over the table. That pays where rows
-    # are far longer, or so short that most of each cache line is read in vain.
+    # are far longer.
     pitch = narrowest(rules.max_features)
     spares_a_pass = rules.max_features <= LANES and (4 if rules.random else 8) * pitch <= n_features
-    spares_a_pass |= n_features <= 4
     tile_size = max(min(TILE, n_rows * WIDEST_BATCH), n_rows * pitch * spares_a_pass)
     n_drafts = STACK * SHELF + n_rows // STACK + 2
     return Work(
@@ -227,7 +223,8 @@ def allocate(
         n_carried=n_carried,
         amounts=amounts,
         rows=amounts[:stride].view(np.int32),
-        column=np.empty(stride, np.float32),
+        column=amounts[n_carried * stride :],
+        sides=np.empty(stride // LANES, np.int32),
         first=np.empty(channels, np.int64),
         last=np.empty(channels, np.int64),
         place=np.empty(channels, np.int64),
@@ -244,3 +241,9 @@ def allocate(
         buckets=aligned((BUCKET_ROWS + 1) * LANES, np.int32),
         counts=counts,
     )
+
+
+def narrowed(work: Work, n_rows: int) -> Work:
+    """Lay the columns of a tree on so many rows end to end, so that they touch fewer pages."""
+    stride = n_rows + PADDING
+    return work._replace(stride=stride, column=work.amounts[work.n_carried * stride :])

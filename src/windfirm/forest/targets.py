@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from windfirm.forest.encoding import SURVEYED_ROWS, offsets, starts, unit_scale
 from windfirm.forest.state import Targets
-from windfirm.jit import Vector, kernel
+from windfirm.jit import Matrix, OutVector, Vector, kernel
 
 _PIECE = 1 << 14
 _NO_LABELS, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
@@ -74,14 +74,25 @@ def some_rows(targets: Targets, rows: NDArray[np.intp]) -> Targets:
     return targets._replace(values=targets.values.reshape(-1, targets.width)[rows].ravel())
 
 
-def balancing(y: NDArray[np.integer], weight: Any) -> NDArray[np.float64]:
-    """Return the factor for each row that gives every class of every output the same weight."""
-    factors = np.ones(len(y))
-    for labels in y.reshape(len(y), -1).T:
-        totals = np.bincount(labels, weight).astype(np.float64)
-        share = np.cumsum(totals)[-1] / np.count_nonzero(totals)
-        factors *= np.divide(share, totals, out=totals, where=totals > 0)[labels]
-    return factors
+def balance(y: NDArray[np.int32], weight: NDArray[np.float64]) -> None:
+    """Scale the weights in place, so that every class of every output has the same total."""
+    _balance(y.reshape(len(y), -1), int(y.max()) + 1, weight)
+
+
+@kernel
+def _balance(y: Matrix[np.int32], n_classes: int, weight: OutVector[np.float64]) -> None:
+    n_outputs = y.shape[1]
+    totals, shares = np.zeros((n_outputs, n_classes)), np.zeros(n_outputs)
+    for output in range(n_outputs):
+        for row in range(len(y)):
+            totals[output, y[row, output]] += weight[row]
+        present = 0
+        for total in totals[output]:
+            shares[output], present = shares[output] + total, present + int(total > 0)
+        shares[output] /= present
+    for row in range(len(y)):
+        for output in range(n_outputs if weight[row] else 0):
+            weight[row] *= shares[output] / totals[output, y[row, output]]
 
 
 def class_factors(class_weight: Any, y: Any, classes: list[Any]) -> NDArray[np.float64]:

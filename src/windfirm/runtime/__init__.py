@@ -5,6 +5,7 @@ from windfirm.runtime.inspection import describe_cluster, run_on_workers
 from windfirm.runtime.lazy import is_lazy, map_rows, map_series, partitions, read_parquet
 from windfirm.runtime.selection import open_executor
 from windfirm.runtime.shards import Shards, ShardWork
+from windfirm.runtime.spares import Spares
 from windfirm.runtime.spreading import Spread, even_runs, in_turn
 from windfirm.runtime.watch import root_seed
 
@@ -13,6 +14,7 @@ __all__ = [
     "Ref",
     "ShardWork",
     "Shards",
+    "Spares",
     "Spread",
     "describe_cluster",
     "even_runs",

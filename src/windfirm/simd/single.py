@@ -234,6 +234,16 @@ def below(count: int) -> Any:
     return np.arange(LANES) < count
 
 
+def _emit_from_bits(_: Any, builder: Any, __: Any, number: Any) -> Any:
+    return builder.bitcast(builder.trunc(number, ir.IntType(LANES)), IN_LLVM[mask])
+
+
+@native(mask, _emit_from_bits)
+def from_bits(number: int) -> Any:
+    """Undo `bits`."""
+    return number >> np.arange(LANES) & 1 == 1
+
+
 @inline
 def sum_between(array: Any, start: int, end: int) -> float:
     """Sum a stretch of float32, past which a vector can be read."""
