@@ -85,7 +85,15 @@ def _code_classes(labels: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]
                 f"Unknown label type: continuous. y holds {fractions[0]}, but a classifier "
                 "needs classes; use a regressor"
             )
-    classes, codes = np.unique(labels), np.empty(len(labels), np.int32)
+    codes = np.empty(len(labels), np.int32)
+    if labels.dtype.kind in "biuf" and labels.min() >= 0 and labels.max() < _PIECE:
+        # A table is several times quicker than sorting and searching.
+        codes[:], present = labels, np.zeros(int(labels.max()) + 1, np.bool_)
+        present[codes] = True
+        if not present.all():
+            codes = (present.cumsum(dtype=np.int32) - 1)[codes]
+        return codes, np.flatnonzero(present).astype(labels.dtype)
+    classes = np.unique(labels)
     for start in range(0, len(labels), _PIECE):
         codes[start : start + _PIECE] = np.searchsorted(classes, labels[start : start + _PIECE])
     return codes, classes

@@ -17,7 +17,10 @@ TASK_ROWS = 32768
 SPANNED = 1e-11  # a column with a smaller new share of its squared norm adds nothing
 ORTHONORMAL = 1e-12
 _REJECTED, _AGAIN, _DONE = range(3)
-_FIRST_ROOM = 32
+# Vectors are reserved for this many values at first. Those that stay unused take no memory.
+_FIRST_VALUES, _FEWEST_RESERVED = 2**26, 32
+# A basis of up to this many values is quicker on one thread.
+_ONE_TASK_VALUES = 2**20
 _WEIGHT = Factor(-1, "linear")
 
 
@@ -41,9 +44,10 @@ class Basis:
         self.n_rows, self.n_outputs = len(targets.y), len(targets.shift)
         self.size = 0
         self._limit = self.n_outputs + max_terms
-        self.vectors = np.empty((min(self._limit, self.n_outputs + _FIRST_ROOM), self.n_rows))
+        reserved = min(max_terms, _first_room(self.n_rows))
+        self.vectors = np.empty((self.n_outputs + reserved, self.n_rows))
         self.projections = np.empty((len(self.vectors), self.n_outputs))
-        self.columns = np.empty((_FIRST_ROOM, self.n_rows))
+        self.columns = np.empty((reserved, self.n_rows))
         self.table = TermTable(degree + (targets.weight is not None), 64)
         self.places: dict[int, tuple[int, float]] = {}
         self.extents: dict[int, tuple[float, float, float]] = {}
@@ -57,17 +61,26 @@ class Basis:
             self._weighted = (_WEIGHT,)
         self.rss = _sum_of_squares(self.vectors[: self.n_outputs].ravel())
 
-        n_tasks = 1 if self.n_rows <= TASK_ROWS else 2 * math.ceil(self.n_rows / TASK_ROWS / 2)
+        small = self.n_rows * self._limit <= _ONE_TASK_VALUES
+        n_tasks = 1 if small else 2 * math.ceil(self.n_rows / TASK_ROWS / 2)
         edges = [self.n_rows * task // n_tasks for task in range(n_tasks + 1)]
         self.tasks = [(edges[task], edges[task + 1], task) for task in range(n_tasks)]
 
-    def load(self, feature: int, values: NDArray[Any], is_category: bool = False) -> None:
+    def load(
+        self, feature: int, values: NDArray[Any], spread: Spread, is_category: bool = False
+    ) -> None:
         """Keep a feature that terms will use, and note its least, typical and greatest value."""
         row = len(self.places)
         self.columns = with_room(self.columns, row, 4 * row)
         column = self.columns[row]
-        column[:] = values
-        low, high = float(np.fmin.reduce(column)), float(np.fmax.reduce(column))
+
+        def copy(task: tuple[int, int, int]) -> tuple[float, float]:
+            start, stop, _ = task
+            column[start:stop] = values[start:stop]
+            return _extremes(column[start:stop])
+
+        lows, highs = zip(*spread(copy, self.tasks), strict=True)
+        low, high = min(lows), max(highs)
         self.places[feature] = row, unit_scale(high - low)
         typical = _commonest(column) if is_category else middle(column)
         self.extents[feature] = low, max(low, float(typical)), high
@@ -105,15 +118,20 @@ class Basis:
         return Column(term, triangle, projection, scale)
 
 
-def vectors_held(max_terms: int, n_features: int, n_outputs: int) -> int:
+def _first_room(n_rows: int) -> int:
+    return max(_FEWEST_RESERVED, _FIRST_VALUES // n_rows)
+
+
+def vectors_held(n_rows: int, max_terms: int, n_features: int, n_outputs: int) -> int:
     """Return the most float64 a row that a basis takes, if every second term has a new feature."""
 
     def with_copy(room: int, limit: int) -> int:
         return limit if room >= limit else max(2 * room, with_copy(4 * room, limit))
 
-    vectors = with_copy(n_outputs + _FIRST_ROOM, n_outputs + max_terms)
+    room = _first_room(n_rows)
+    vectors = with_copy(n_outputs + room, n_outputs + max_terms)
     # The outputs are also held as given, and one column is on its way in.
-    return vectors + with_copy(_FIRST_ROOM, min(max_terms // 2, n_features)) + n_outputs + 1
+    return vectors + with_copy(room, min(max_terms // 2, n_features)) + n_outputs + 1
 
 
 def _commonest(codes: NDArray[np.float64]) -> int:
@@ -127,6 +145,15 @@ def dot(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
     for i in range(len(a)):
         total += a[i] * b[i]
     return total
+
+
+@kernel
+def _extremes(values: OutVector[np.float64]) -> tuple[float, float]:
+    """Return the least and the greatest value that is not missing."""
+    low, high = math.inf, -math.inf
+    for value in values:
+        low, high = value if value < low else low, value if value > high else high
+    return low, high
 
 
 @kernel

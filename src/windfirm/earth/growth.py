@@ -68,7 +68,7 @@ class Growth:
         elif winner := step.winner:
             if step.column is not None:
                 is_category = self._rules.kinds[winner.feature] == CATEGORY
-                basis.load(winner.feature, self._targets.select(step.column), is_category)
+                basis.load(winner.feature, self._targets.select(step.column), spread, is_category)
                 extent = basis.extents[winner.feature]
             term, _, endspan, _ = self._described[winner.parent].tolist()
             room = self._rules.max_terms - basis.size
@@ -181,9 +181,4 @@ class Growth:
                 int(_INTERACTION_ENDSPAN * endspan) if term else min(endspan, basis.n_rows // 2 - 1)
             )
         index = basis.register(term) if index is None else index
-        self._described[number] = (
-            index,
-            0,
-            endspan,
-            max(1, rules.endspan) if term else 1,
-        )
+        self._described[number] = index, 0, endspan, max(1, rules.endspan) if term else 1

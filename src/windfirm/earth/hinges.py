@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from windfirm.jit import OutMatrix, OutVector, routine
-from windfirm.simd.double import LANES
+from windfirm.jit import OutMatrix, OutVector, inline, routine
 
 # The head of a cache; the last four describe its best candidate.
 SIZE, MIDDLE, BEST_BIN, GAIN, STRAIGHT_GAIN, NEW_PARTS, HEAD = range(7)
@@ -131,32 +130,36 @@ def open_hinges(
         cache[norm + entry] = cache[raw + entry]
 
 
-@routine
+@inline
 def update_hinges(
     cache: OutVector[np.float64],
     sums: OutVector[np.float64],
+    gap: int,
     knots: OutVector[np.float64],
     unit: float,
     vector: int,
     projection: OutVector[np.float64],
     work: OutMatrix[np.float64],
 ) -> None:
-    """Take in one vector, an output or a basis column, from its sums over each bin."""
+    """Take in one vector, an output or a basis column, from its sums over each bin.
+
+    The sums lie `gap` apart: for each bin the plain one, then that times the place in the bin.
+    """
     size, middle = int(cache[SIZE]), int(cache[MIDDLE])
     hinges, dots = work[0], work[1]
     left_mass = left = right = 0.0
     for b in range(middle):
-        at = np.uint64(2 * LANES * b)
+        at = np.uint64(2 * gap * b)
         hinges[b] = left
         left_mass += sums[at]
-        left += (knots[b + 1] - knots[b]) * (left_mass - unit * sums[at + np.uint64(LANES)])
+        left += (knots[b + 1] - knots[b]) * (left_mass - unit * sums[at + np.uint64(gap)])
     top = max(len(knots) - 1, 0)
-    right_mass = sums[2 * LANES * top] if len(knots) else 0.0
+    right_mass = sums[2 * gap * top] if len(knots) else 0.0
     hinges[top] = 0.0
     for b in range(top - 1, middle - 1, -1):
-        at, here = np.uint64(2 * LANES * b), np.uint64(b)
+        at, here = np.uint64(2 * gap * b), np.uint64(b)
         width = knots[here + np.uint64(1)] - knots[here]
-        right += width * (right_mass + unit * sums[at + np.uint64(LANES)])
+        right += width * (right_mass + unit * sums[at + np.uint64(gap)])
         right_mass += sums[at]
         hinges[here] = right
     present, line = left_mass + right_mass, right - left

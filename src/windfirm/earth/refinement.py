@@ -27,10 +27,12 @@ from windfirm.earth.hinges import (
     update_hinges,
 )
 from windfirm.jit import OutCube, OutMatrix, OutVector, kernel
-from windfirm.runtime import Spread
-from windfirm.simd.double import LANES
+from windfirm.runtime import Spread, even_runs
 
 _BELOW, _ABOVE = range(2)
+# What is listed of each row in an inner bin.
+_ROW, _PARENT, _FEATURE = range(3)
+_TASK_SUMS = 2**16
 
 
 def refine(
@@ -54,23 +56,26 @@ def refine(
 
     def summarise(task: tuple[int, int, int]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         start, stop, _ = task
-        outer, near = np.zeros((2, N_MOMENTS + 2 * len(vectors))), np.empty((stop - start, 2))
-        count = _summarise(
-            *table, vectors, term, x, start, stop, least, low, high, greatest, outer, near
-        )
+        outer = np.zeros((2, N_MOMENTS + 2 * len(vectors)))
+        near = np.empty((stop - start, _FEATURE + 1))
+        count = _summarise(*table, vectors, term, x, start, stop, *edges, outer, near)
         return outer, near[:count].copy()
 
     parts = spread(summarise, basis.tasks)
     outer = np.cumsum([part[0] for part in parts], axis=0)[-1]
     near = np.concatenate([part[1] for part in parts])
-    values, near_bins = np.unique(x[near[:, 0].astype(np.intp)], return_inverse=True)
+    values, near_bins = np.unique(near[:, _FEATURE], return_inverse=True)
+    near_bins += 2
     bins = grid.Bins(len(values) + 4, np.concatenate([edges[:2], values, edges[2:]]))
+    sums = np.empty((len(vectors), 2 * bins.size))
+    runs = even_runs(len(vectors), min(len(basis.tasks), 1 + sums.size // _TASK_SUMS))
+    spread(lambda run: _sum_bins(outer, near, near_bins, vectors, run.start, run.stop, sums), runs)
 
     cache = np.empty(HEAD + (FIRST_KNOT + bins.size) * (DOT + basis.n_outputs))
     scratch = np.zeros((bins.size, N_MOMENTS)), np.empty((2, FIRST_KNOT + bins.size))
     _search(
-        outer, near, near_bins + 2, grid.scaled_knots(bins), vectors, basis.projections,
-        spans, endspan, room, cache, np.zeros(2 * LANES * bins.size), *scratch,
+        outer, near, near_bins, sums, grid.scaled_knots(bins), basis.projections, basis.n_rows,
+        spans, endspan, room, cache, *scratch,
     )  # fmt: skip
     found = read_candidate(winner.parent, winner.feature, cache, bins)
     return winner if found.knot is None else found
@@ -102,7 +107,8 @@ def _summarise(
         evaluate(factors, members, term, columns, first, parent)
         for i in range(size):
             if (own[i] > low) & (own[i] < high) & (parent[i] != 0):
-                near[count, 0], near[count, 1] = first + i, parent[i]
+                near[count, _ROW], near[count, _PARENT] = first + i, parent[i]
+                near[count, _FEATURE] = own[i]
                 count += 1
         for side in range(2):
             origin, end = (least, low) if side == _BELOW else (high, greatest)
@@ -124,18 +130,40 @@ def _summarise(
 
 
 @kernel
+def _sum_bins(
+    outer: OutMatrix[np.float64],
+    near: OutMatrix[np.float64],
+    near_bins: OutVector[np.int64],
+    vectors: OutMatrix[np.float64],
+    first: int,
+    stop: int,
+    sums: OutMatrix[np.float64],
+) -> None:
+    """Write some vectors' two sums for each bin."""
+    for vector in range(first, stop):
+        own = sums[vector]
+        for i in range(len(own)):
+            own[i] = 0.0
+        for tilted in range(2):
+            own[tilted] = outer[_BELOW, N_MOMENTS + 2 * vector + tilted]
+            own[len(own) - 4 + tilted] = outer[_ABOVE, N_MOMENTS + 2 * vector + tilted]
+        for i in range(len(near)):
+            own[2 * near_bins[i]] += near[i, _PARENT] * vectors[vector, int(near[i, _ROW])]
+
+
+@kernel
 def _search(
     outer: OutMatrix[np.float64],
     near: OutMatrix[np.float64],
     near_bins: OutVector[np.int64],
+    sums: OutMatrix[np.float64],
     knots: OutVector[np.float64],
-    vectors: OutMatrix[np.float64],
     projections: OutMatrix[np.float64],
+    n_rows: int,
     spans: Spans,
     endspan: int,
     room: int,
     cache: OutVector[np.float64],
-    sums: OutVector[np.float64],
     moments: OutMatrix[np.float64],
     work: OutMatrix[np.float64],
 ) -> None:
@@ -144,19 +172,12 @@ def _search(
     for moment in range(N_MOMENTS):
         moments[0, moment], moments[top, moment] = outer[_BELOW, moment], outer[_ABOVE, moment]
     # With no rows counted above them, the outer bins offer no knots.
-    moments[0, TIES] = moments[top, TIES] = vectors.shape[1] + 1
+    moments[0, TIES] = moments[top, TIES] = n_rows + 1
     for i in range(len(near)):
         moments[near_bins[i], ROWS] += 1
         moments[near_bins[i], TIES] += 1
-        moments[near_bins[i], SQUARE] += near[i, 1] * near[i, 1]
+        moments[near_bins[i], SQUARE] += near[i, _PARENT] * near[i, _PARENT]
     open_hinges(cache, n_outputs, moments, knots, spans, endspan, work)
-    for vector in range(len(vectors)):
-        for b in range(top):
-            sums[2 * LANES * b] = 0.0
-        for tilted in range(2):
-            sums[LANES * tilted] = outer[_BELOW, N_MOMENTS + 2 * vector + tilted]
-            sums[LANES * (2 * top + tilted)] = outer[_ABOVE, N_MOMENTS + 2 * vector + tilted]
-        for i in range(len(near)):
-            sums[2 * LANES * near_bins[i]] += near[i, 1] * vectors[vector, int(near[i, 0])]
-        update_hinges(cache, sums, knots, 1.0, vector, projections[vector], work)
+    for vector in range(len(sums)):
+        update_hinges(cache, sums[vector], 1, knots, 1.0, vector, projections[vector], work)
     score_hinges(cache, n_outputs, room, spans.tolerance, work)

@@ -47,7 +47,7 @@ def orthonormalise(
     """Build the basis of `terms`, leaving out any that those before it span."""
     basis = Basis(targets, len(terms), max(map(len, terms)))
     for feature, values in columns.items():
-        basis.load(feature, targets.select(values))
+        basis.load(feature, targets.select(values), spread)
     added = (basis.append(term, basis.register(term), spread) for term in terms)
     return basis, [column for column in added if column]
 

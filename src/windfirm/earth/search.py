@@ -216,7 +216,8 @@ def _update_caches(
                     else:
                         grid = knots[layout[j, KNOTS_AT] : layout[j + 1, KNOTS_AT]]
                         unit = 1 / (1 << layout[j, SHIFT])
-                        update_hinges(cache, own, grid, unit, vector, projections[vector], work)
+                        projection = projections[vector]
+                        update_hinges(cache, own, LANES, grid, unit, vector, projection, work)
     return False
 
 
