@@ -111,13 +111,13 @@ THREADS = {
 }
 
 
-def measure(make, thread_counts):
+def measure(make, thread_counts, repeats):
     """Return the data's bytes, the most bytes beyond it and the model, and the best seconds."""
     data_bytes, fit = make()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, seconds, extra = peak_bytes(), {count: [] for count in thread_counts}, None
     # In turns, so that a slow spell of the machine meets both counts.
-    while sum(map(sum, seconds.values())) < 3 * len(seconds) and len(seconds[2]) < 3:
+    while len(seconds[2]) < repeats:
         for n_jobs, times in seconds.items():
             start = time.perf_counter()
             model_bytes = fit(n_jobs)
@@ -132,7 +132,8 @@ def apart(name, thread_counts, **size):
 
 
 def measure_named(name, thread_counts, size):
-    return measure(partial(THREADS.get(name) or GROWTH[name][0], **size), thread_counts)
+    make = partial(THREADS.get(name) or GROWTH[name][0], **size)
+    return measure(make, thread_counts, 5 if name in THREADS else 3)
 
 
 def main(pattern=""):
