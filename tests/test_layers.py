@@ -10,12 +10,12 @@ import pytest
 import windfirm
 
 SOURCE = Path(windfirm.__file__).parent
-BASE = {"jit", "simd", "runtime", "data", "estimator"}
+PLAIN = {"atomic", "parameters", "scaling", "text"}
+BASE = PLAIN | {"jit", "simd", "runtime", "data", "storage", "estimator"}
 METHODS = {"theilsen", "median", "earth", "forest", "bagging", "ranking"}
 MAY_IMPORT = {
-    "jit": set(),
+    **{name: set() for name in (*PLAIN, "jit")},
     "simd": {"jit"},
-    "atomic": set(),
     "runtime": {"atomic"},
     "data": {"runtime"},
     "storage": {"atomic", "data"},
@@ -30,7 +30,7 @@ MAY_IMPORT = {
     "bagging": BASE | {"ranking"},
     "export": BASE | {"earth", "forest"},
     "plot": BASE | METHODS,
-    "cli": BASE | METHODS | {"atomic", "storage", "jobs", "plot", "precompile"},
+    "cli": BASE | METHODS | {"jobs", "plot", "precompile"},
     "__main__": {"cli"},
 }
 MODULES = sorted(set(SOURCE.rglob("*.py")) - {SOURCE / "__init__.py"})

@@ -4,19 +4,23 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import IO
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import IO, Any
 
 
-@contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+def atomic_write(path: str | os.PathLike[str]) -> AbstractContextManager[IO[bytes]]:
     """Open a hidden file beside ``path`` (or an fsspec URL) that replaces it on success."""
     import fsspec
 
-    filesystem, target = fsspec.url_to_fs(os.fspath(path))
+    check_writable(path)
+    return atomic_write_on(*fsspec.url_to_fs(os.fspath(path)))
+
+
+@contextmanager
+def atomic_write_on(filesystem: Any, target: str) -> Iterator[IO[bytes]]:
+    """Do as `atomic_write` for a path of an fsspec file system."""
     local = "file" in filesystem.protocol
     if local:
-        check_writable(path)
         target = os.path.realpath(target)
     draft = f"{target[: target.rfind('/') + 1]}.windfirm-{secrets.token_hex(8)}.part"
     try:

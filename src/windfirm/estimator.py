@@ -1,11 +1,14 @@
 """What every windfirm estimator does around its method: input, the executor and lazy output."""
 
+import copy
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
@@ -39,15 +42,17 @@ class Estimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         set_state(self, state)
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
+
     @contextmanager
     def _training(
         self, X: Any, y: Any, sample_weight: Any = None, reset: bool = True
     ) -> Iterator[Dataset]:
         """Give the checked data on its executor. If the block fails, the last fit stays whole."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        self._require_target(y)
         before = dict(vars(self))
         try:
             with open_executor(self.n_jobs, self.verbose) as executor:
@@ -77,6 +82,12 @@ class Estimator(BaseEstimator):
                     "model was fitted; drop those rows or impute them"
                 )
         return X
+
+    def _require_target(self, y: Any) -> None:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
 
     def _check_fitted(self) -> None:
         if "schema_" not in vars(self):
@@ -108,6 +119,21 @@ class Estimator(BaseEstimator):
 _needs_by_class: dict[type, Needs] = {}
 
 
+def rows_out_of_bag(means: NDArray[np.float64], member: str) -> NDArray[np.bool_]:
+    """Mark the rows that have an out-of-bag prediction; `member` is the ensemble's word for one."""
+    known = ~np.isnan(means.reshape(len(means), -1)[:, 0])
+    advice = "raise n_estimators or lower max_samples"
+    if not known.any():
+        raise ValueError(f"every {member} drew every row, so none is out of bag; {advice}")
+    if not known.all():
+        warnings.warn(
+            f"{np.count_nonzero(~known)} rows were drawn by every {member}, so their out-of-bag "
+            f"predictions are NaN and oob_score_ leaves them out; {advice}",
+            stacklevel=4,
+        )
+    return np.asarray(known)
+
+
 def lazy_rows(method: Method) -> Method:
     """Make a row-wise method return a lazy Dask array when X is a Dask collection."""
 
@@ -120,8 +146,7 @@ def lazy_rows(method: Method) -> Method:
             self.schema_.check_names([str(name) for name in X.columns])
         example = method(self, Encoded(np.zeros((1, self.n_features_in_))), *arguments, **options)
         # A copy, so that a later fit does not change what has not been computed yet.
-        frozen = object.__new__(type(self))
-        frozen.__dict__ = dict(vars(self))
+        frozen = copy.copy(self)
         return map_rows(lambda rows: method(frozen, rows, *arguments, **options), X, example)
 
     return cast(Method, wrapper)

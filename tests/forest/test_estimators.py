@@ -68,7 +68,7 @@ def test_parameters_and_defaults_are_scikit_learns(forest):
     ],
 )
 def test_a_bad_parameter_is_refused_by_name(name, value):
-    with pytest.raises(ValueError, match=f"{name}="):
+    with pytest.raises(ValueError, match=f"^{name}(=| must be| needs)"):
         wf.ExtraTreesClassifier(**{name: value}).fit(*problem(wf.ExtraTreesClassifier))
 
 

@@ -17,7 +17,7 @@ from windfirm.bagging.member import (
 )
 from windfirm.bagging.pieces import Pieces
 from windfirm.bagging.slicing import take_rows
-from windfirm.runtime import Executor, Ref, open_executor
+from windfirm.runtime import Ref, open_executor
 
 # A sample is gathered, put in the order drawn, and converted by the member.
 _SAMPLE_COPIES = 3
@@ -60,10 +60,11 @@ def out_of_bag(
     shape = recipe.y.shape if recipe.classes is None else (X.n_rows, len(recipe.classes))
     total, counts = np.zeros(shape), np.zeros(X.n_rows)
     jobs = list(zip(seeds, members, strict=True))
+    results: Iterator[Any]
     if X.held is None:
-        results = (_unseen_by_piece(X.executor, X, job, recipe) for job in jobs)
+        results = (_unseen_by_piece(X, job, recipe) for job in jobs)
     else:
-        results = (result for result in _in_turn(_unseen, jobs, n_jobs, X.held, recipe))
+        results = _in_turn(_unseen, jobs, n_jobs, X.held, recipe)
     for unseen, output in results:
         if output is not None:
             total[unseen] += output.reshape(-1, *shape[1:])
@@ -91,10 +92,8 @@ def _unseen(job: tuple[int, Member], X: Any, recipe: Recipe) -> tuple[Any, Any]:
     return _others(drawn, X.shape[0]), _predict_others((X, drawn), member, recipe.classes)
 
 
-def _unseen_by_piece(
-    executor: Executor, X: Pieces, job: tuple[int, Member], recipe: Recipe
-) -> tuple[Any, Any]:
-    seed, member = job
+def _unseen_by_piece(X: Pieces, job: tuple[int, Member], recipe: Recipe) -> tuple[Any, Any]:
+    executor, (seed, member) = X.executor, job
     drawn, shared = distinct(recipe.sampler.draw(seed).rows)[0], executor.share(member)
     found = executor.sweep(_predict_others, X.split(drawn), shared, recipe.classes)
     executor.release(shared)

@@ -1,11 +1,9 @@
 """What the three bagging estimators share: parameters, fitting and the mean of the members."""
 
 import copy
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,9 +20,12 @@ from windfirm.bagging.sampling import Sampler, count, make_sampler
 from windfirm.bagging.slicing import indexable
 from windfirm.data import Needs
 from windfirm.data.targets import check_target, check_weight
-from windfirm.estimator import Estimator
+from windfirm.estimator import Estimator, rows_out_of_bag
+from windfirm.parameters import FLAG, check_parameters, whole
 from windfirm.runtime import is_lazy, map_rows, open_executor, root_seed
+from windfirm.storage.checks import require
 
+_SWITCHES = dict.fromkeys(("bootstrap", "bootstrap_features", "oob_score", "warm_start"), FLAG)
 PARAMETERS = """
     n_estimators : int, default=10
         The number of members.
@@ -139,24 +140,15 @@ class Bagging(MetaEstimatorMixin, Estimator):
             fitted = grown._with(done, recipe.sampler, seeds)
             if self.oob_score:
                 mean = out_of_bag(pieces, recipe, seeds, fitted._members(), self.n_jobs)
-                fitted._score_out_of_bag(mean, recipe.y, recipe.weight, queries, _known(mean))
+                known = rows_out_of_bag(mean, "member")
+                fitted._score_out_of_bag(mean, recipe.y, recipe.weight, queries, known)
         self.__dict__ = fitted.__dict__
         return self
 
     def _starting_point(self, y: Any) -> Self:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        self._require_target(y)
         kept = len(getattr(self, "estimators_", ())) if self.warm_start else 0
-        if not isinstance(self.n_estimators, Integral) or self.n_estimators < max(kept, 1):
-            raise ValueError(
-                f"n_estimators must be a whole number of {max(kept, 1)} or more; "
-                f"got {self.n_estimators!r}"
-            )
-        for name in ("bootstrap", "bootstrap_features", "oob_score", "warm_start"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise ValueError(f"{name} must be True or False; got {getattr(self, name)!r}")
+        check_parameters(vars(self), {"n_estimators": whole(max(kept, 1)), **_SWITCHES})
         if self.oob_score and self.warm_start:
             raise ValueError("oob_score needs every member to see the same data; drop warm_start")
         start = copy.copy(self)
@@ -247,23 +239,7 @@ class Bagging(MetaEstimatorMixin, Estimator):
             )
             and all(type(sampler) is Sampler for sampler, _ in self._draws)
         )
-        if not sound:
-            raise ValueError("its members do not match its columns")
-        if get_tags(self).estimator_type == "classifier" and not all(
-            np.isin(estimator.classes_, self.classes_).all() for estimator, _ in members
-        ):
-            raise ValueError("its members do not match its classes")
-
-
-def _known(mean: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Mark the rows that have an out-of-bag prediction."""
-    known = ~np.isnan(mean.reshape(len(mean), -1)[:, 0])
-    if not known.any():
-        raise ValueError("every member drew every row, so oob_score has none; raise n_estimators")
-    if not known.all():
-        warnings.warn(
-            f"{np.count_nonzero(~known)} rows were drawn by every member and are left out of "
-            "oob_score_; raise n_estimators",
-            stacklevel=4,
-        )
-    return np.asarray(known)
+        require(sound, "members' columns")
+        if get_tags(self).estimator_type == "classifier":
+            for estimator, _ in members:
+                require(np.isin(estimator.classes_, self.classes_).all(), "members' classes")

@@ -1,21 +1,17 @@
 """``windfirm check``: list where fits would run, and compile the kernels there."""
 
-import platform
 import time
-from importlib.metadata import version
 from typing import Any
 
 import windfirm as wf
 from windfirm.cli.messages import print_result, say
 from windfirm.precompile import compile_kernels
-from windfirm.runtime import describe_cluster, run_on_workers
-
-_PACKAGES = ("windfirm", "numpy", "numba", "scikit-learn", "distributed")
+from windfirm.runtime import describe_cluster, package_versions, run_on_workers
 
 
 def run_check(cluster: str | None, workers: int, as_json: bool) -> None:
     """Report the workers; fail if one cannot run this version of windfirm."""
-    here = {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    here = package_versions()
     unfit: list[str] = []
     if cluster is None:
         import joblib
@@ -48,7 +44,7 @@ def _compile() -> float:
     return time.perf_counter() - started
 
 
-def _describe(worker: dict[str, Any], here: dict[str, str]) -> list[str]:
+def _describe(worker: dict[str, Any], here: dict[str, Any]) -> list[str]:
     memory = f"{worker['memory'] / 1e9:.1f} GB" if worker["memory"] else "no memory limit"
     seconds = worker["compile_seconds"]
     ready = "" if seconds is None else f", kernels ready in {seconds:.1f} s"

@@ -20,10 +20,11 @@ from windfirm.cli.metrics import measure, outputs
 from windfirm.cli.models import make_estimator
 from windfirm.cli.rows import Roles, Rows, gaps, labelled_rows, rows_with_gaps, split_names
 from windfirm.cli.writing import check_output
+from windfirm.data.frames import kind_of
 from windfirm.data.tables.columns import Reading
 from windfirm.data.tables.formats import RankingFile
 from windfirm.data.tables.options import Options
-from windfirm.data.tables.table import TableFile, kind_of
+from windfirm.data.tables.table import TableFile
 from windfirm.runtime import read_parquet
 from windfirm.storage.models import write_model
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from windfirm.text import printable
+
 
 def say(*lines: str) -> None:
     """Tell the user something that is not the result."""
@@ -40,8 +42,3 @@ def aligned(rows: Iterable[tuple[Any, Any]]) -> list[str]:
         f"  {name:<{width}}  {format(value, '.6g' if isinstance(value, float) else '')}"
         for name, value in pairs
     ]
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

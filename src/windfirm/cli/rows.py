@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from windfirm.cli.messages import say
-from windfirm.data.tables.table import TableFile, is_text
+from windfirm.data.frames import is_text
+from windfirm.data.tables.table import TableFile
 from windfirm.runtime import is_lazy
 
 

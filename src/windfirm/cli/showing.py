@@ -12,10 +12,11 @@ import pyarrow as pa
 
 import windfirm as wf
 from windfirm.atomic import atomic_write
-from windfirm.cli.messages import aligned, print_result, printable, say
+from windfirm.cli.messages import aligned, print_result, say
 from windfirm.cli.rows import Rows, labelled_rows, plain_text
 from windfirm.cli.saved import Saved
 from windfirm.data.tables.options import Options
+from windfirm.text import printable
 
 MAX_LISTED = 20
 _FIGURES = ("oob_score_", "intercept_", "coef_", "scale_", "refined_", "gcv_", "rsq_", "grsq_")
@@ -61,7 +62,7 @@ def _describe(saved: Saved) -> tuple[dict[str, Any], list[str]]:
     result |= {name[:-1]: getattr(model, name) for name in _FIGURES if hasattr(model, name)}
     if hasattr(model, "summary"):
         result["summary"] = model.summary()
-        lines.append(printable(model.summary()))
+        lines.append(model.summary())
     if hasattr(model, "oob_score_"):
         lines.append(f"Out-of-bag score: {model.oob_score_:.6g}")
     if hasattr(model, "feature_importances_"):

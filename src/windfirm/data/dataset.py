@@ -29,6 +29,20 @@ class Block(NamedTuple):
         X, y, weight = (None if part is None else part[rows] for part in self[:3])
         return Block(X, y, weight, start)
 
+    def room_for(self, n_rows: int) -> "Block":
+        """Return a dense block like this one, to be filled with so many rows."""
+        X, y, weight = (
+            None if part is None else np.empty((n_rows, *part.shape[1:]), part.dtype)
+            for part in self[:3]
+        )
+        return Block(X, y, weight, self.start)
+
+    def put(self, rows: Any, source: "Block") -> None:
+        """Write the rows of `source` to these places."""
+        for whole, part in zip(self[:3], source[:3], strict=True):
+            if whole is not None:
+                whole[rows] = part
+
 
 class Dataset(ABC):
     """Encoded features, wherever they are, with their targets and weights on the client."""
@@ -120,19 +134,13 @@ def join_blocks(spread: Spread, blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     starts = np.cumsum([0, *(len(block.X) for block in blocks)]).tolist()
-    X, y, weight = (
-        None if part is None else np.empty((starts[-1], *part.shape[1:]), part.dtype)
-        for part in blocks[0][:3]
-    )
-    joined = Block(X, y, weight, blocks[0].start)
+    joined = blocks[0].room_for(starts[-1])
     step = max(1, _BLOCK_CELLS // blocks[0].X.shape[1])
 
     def copy(place: tuple[int, int]) -> None:
         index, first = place
-        for whole, part in zip(joined[:3], blocks[index][:3], strict=True):
-            if whole is not None:
-                rows = part[first : first + step]
-                whole[starts[index] + first :][: len(rows)] = rows
+        part, at = blocks[index].rows(slice(first, first + step)), starts[index] + first
+        joined.put(slice(at, at + len(part.X)), part)
 
     spread(copy, [(i, at) for i, block in enumerate(blocks) for at in range(0, len(block.X), step)])
     return joined

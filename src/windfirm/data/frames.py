@@ -67,21 +67,27 @@ def _to_arrow(series: Any, name: str) -> Any:
         ) from error
 
 
-def _kind(arrow_type: Any, name: str) -> Kind:
+def is_text(arrow_type: Any) -> bool:
+    """Say whether a type is one of Arrow's for text or levels."""
+    texts = pa.string(), pa.large_string(), pa.string_view()
+    return pa.types.is_dictionary(arrow_type) or arrow_type in texts
+
+
+def kind_of(name: str, arrow_type: Any) -> Kind:
+    """Give the kind of a column that came with a type."""
     types = pa.types
     if types.is_timestamp(arrow_type) or types.is_date(arrow_type):
         return "date"
-    text = types.is_string, types.is_large_string, types.is_string_view, types.is_dictionary
-    if any(test(arrow_type) for test in text):
+    if is_text(arrow_type):
         return "category"
     number = types.is_integer, types.is_floating, types.is_boolean, types.is_decimal
     if any(test(arrow_type) for test in (*number, types.is_temporal, types.is_null)):
         return "number"
-    raise ValueError(f"column {name!r} holds {arrow_type}, not numbers, dates or text")
+    raise ValueError(f"column {name!r} holds {arrow_type}, not numbers, dates or text; drop it")
 
 
 def _encode_column(values: Any, name: str, known: Column | None) -> tuple[Any, Column]:
-    kind = _kind(values.type, name)
+    kind = kind_of(name, values.type)
     if values.null_count == len(values):
         return np.nan, known or Column(name, kind)
     if (known.kind if known else kind) == "category":

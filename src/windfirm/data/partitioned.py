@@ -155,7 +155,8 @@ def _stack_strips(strips: list[Strip], n_rows: int) -> NDArray[Any]:
     for strip in strips:
         taken = 0
         for run in strip.runs:
-            X[run] = strip.X[taken : (taken := taken + run.stop - run.start)]
+            X[run] = strip.X[taken:][: run.stop - run.start]
+            taken += run.stop - run.start
     return X
 
 
@@ -170,12 +171,7 @@ def _pick(job: tuple[list[Block], NDArray[np.int64], NDArray[np.intp]]) -> tuple
 
 
 def _assemble(picks: list[tuple[Any, Block]], count: int) -> Block:
-    X, y, weight = (
-        None if part is None else np.empty((count, *part.shape[1:]), dtype=part.dtype)
-        for part in picks[0][1][:3]
-    )
+    taken = picks[0][1].room_for(count)
     for places, block in picks:
-        for whole, part in zip((X, y, weight), block, strict=False):
-            if whole is not None:
-                whole[places] = part
-    return Block(X, y, weight)
+        taken.put(places, block)
+    return taken

@@ -21,6 +21,7 @@ from windfirm.earth.pruning import PruningTrace
 from windfirm.earth.rules import find_features, make_rules
 from windfirm.earth.terms import Factor, Term, features_of
 from windfirm.estimator import Estimator, lazy_rows
+from windfirm.storage.checks import require
 
 PARAMETERS = """max_terms : int, default=None
         The most terms that the forward pass makes, the intercept included. None gives twice the
@@ -306,11 +307,11 @@ class Earth(TransformerMixin, Estimator):
 
     def _check_model(self, n_outputs: int) -> None:
         fitted, n_features = vars(self), len(self.schema_.columns)
-        state.require(self.n_features_in_ == n_features, "n_features_in_")
+        require(self.n_features_in_ == n_features, "n_features_in_")
         state.check_terms(fitted.get("basis_"), self.schema_, "basis_")
         state.check_array(fitted.get("coef_"), (n_outputs, len(self.basis_)), "coef_")
         state.check_array(fitted.get("extents_"), (n_features, 3), "extents_")
         state.check_traces(fitted.get("forward_trace_"), fitted.get("pruning_trace_"), self.schema_)
         state.check_importances(fitted.get("importances_"), n_features)
         for name in ("mse_", "gcv_", "rsq_", "grsq_"):
-            state.require(isinstance(fitted.get(name), float), name)
+            require(isinstance(fitted.get(name), float), name)

@@ -7,18 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.earth.evaluation import evaluate
-from windfirm.earth.targets import Targets, middle, unit_scale
+from windfirm.earth.targets import Targets, middle
 from windfirm.earth.terms import Factor, Term, TermTable, with_room
 from windfirm.jit import OutCube, OutMatrix, OutVector, kernel, routine
 from windfirm.runtime import Spread
+from windfirm.scaling import unit_scale
 
 BLOCK_ROWS = 1024
 TASK_ROWS = 32768
 SPANNED = 1e-11  # a column with a smaller new share of its squared norm adds nothing
 ORTHONORMAL = 1e-12
 _REJECTED, _AGAIN, _DONE = range(3)
-# Vectors are reserved for this many values at first. Those that stay unused take no memory.
-_FIRST_VALUES, _FEWEST_RESERVED = 2**26, 32
+# Room for so many terms and features is reserved at first. What stays unused takes no memory.
+_FIRST_TERMS, _FIRST_FEATURES = 128, 32
 # A basis of up to this many values is quicker on one thread.
 _ONE_TASK_VALUES = 2**20
 _WEIGHT = Factor(-1, "linear")
@@ -44,10 +45,9 @@ class Basis:
         self.n_rows, self.n_outputs = len(targets.y), len(targets.shift)
         self.size = 0
         self._limit = self.n_outputs + max_terms
-        reserved = min(max_terms, _first_room(self.n_rows))
-        self.vectors = np.empty((self.n_outputs + reserved, self.n_rows))
+        self.vectors = np.empty((self.n_outputs + min(max_terms, _FIRST_TERMS), self.n_rows))
         self.projections = np.empty((len(self.vectors), self.n_outputs))
-        self.columns = np.empty((reserved, self.n_rows))
+        self.columns = np.empty((_FIRST_FEATURES, self.n_rows))
         self.table = TermTable(degree + (targets.weight is not None), 64)
         self.places: dict[int, tuple[int, float]] = {}
         self.extents: dict[int, tuple[float, float, float]] = {}
@@ -118,20 +118,15 @@ class Basis:
         return Column(term, triangle, projection, scale)
 
 
-def _first_room(n_rows: int) -> int:
-    return max(_FEWEST_RESERVED, _FIRST_VALUES // n_rows)
-
-
-def vectors_held(n_rows: int, max_terms: int, n_features: int, n_outputs: int) -> int:
+def vectors_held(max_terms: int, n_features: int, n_outputs: int) -> int:
     """Return the most float64 a row that a basis takes, if every second term has a new feature."""
 
     def with_copy(room: int, limit: int) -> int:
         return limit if room >= limit else max(2 * room, with_copy(4 * room, limit))
 
-    room = _first_room(n_rows)
-    vectors = with_copy(n_outputs + room, n_outputs + max_terms)
+    vectors = with_copy(n_outputs + _FIRST_TERMS, n_outputs + max_terms)
     # The outputs are also held as given, and one column is on its way in.
-    return vectors + with_copy(room, min(max_terms // 2, n_features)) + n_outputs + 1
+    return vectors + with_copy(_FIRST_FEATURES, min(max_terms // 2, n_features)) + n_outputs + 1
 
 
 def _commonest(codes: NDArray[np.float64]) -> int:

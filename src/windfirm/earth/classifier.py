@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 
-from windfirm.earth import state
 from windfirm.earth.base import Earth, documented
 from windfirm.earth.driver import fit_model
 from windfirm.earth.logistic import fit_logistic
 from windfirm.earth.refit import beside_data
-from windfirm.earth.rules import check_parameters
+from windfirm.earth.rules import check_settings
 from windfirm.estimator import lazy_rows
+from windfirm.storage.checks import require
 
 
 @documented
@@ -56,7 +56,7 @@ class EarthClassifier(ClassifierMixin, Earth):
         groups : array-like of shape (n_rows,), default=None
             Rows of one group stay in one fold of `cv`.
         """
-        check_parameters(vars(self))
+        check_settings(vars(self))
         with self._training(X, y, sample_weight) as data:
             if len(self.classes_) < 2:
                 raise ValueError(
@@ -106,6 +106,6 @@ class EarthClassifier(ClassifierMixin, Earth):
 
     def _check_state(self) -> None:
         classes = vars(self).get("classes_")
-        state.require(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_")
-        state.require(len(self.classes_) > 1, "classes_")
+        require(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes_")
+        require(len(self.classes_) > 1, "classes_")
         self._check_model(self._n_outputs())

@@ -38,8 +38,7 @@ class FeatureShards:
         share = widest * math.ceil(len(self._groups) / n_workers)
         n_parents = rules.max_terms if rules.max_degree > 1 else 1
         caches = 8 * _TYPICAL_KNOTS * (5 + n_outputs) * n_parents * data.n_features
-        vectors = vectors_held(data.n_rows, rules.max_terms, data.n_features, n_outputs)
-        basis = 8 * data.n_rows * vectors
+        basis = 8 * data.n_rows * vectors_held(rules.max_terms, data.n_features, n_outputs)
         # Dask may spill the features as given, but reads a group back to take one column of it.
         codes, group = 4 * data.n_rows * share, data.nbytes / data.n_features * widest
         self.executor.require(

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from windfirm.earth.targets import unit_scale
 from windfirm.earth.terms import MISSING_LEVEL
 from windfirm.jit import OutMatrix, OutVector, kernel, routine
+from windfirm.scaling import unit_scale
 
 WIDE = 256  # past this many features, a coarser grid keeps the search's memory down
 _NUMBER_SHIFT, _MOST_KNOTS = 23, 511  # missing numbers take the bin after the last knot's

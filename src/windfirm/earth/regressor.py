@@ -13,8 +13,9 @@ from windfirm.earth.base import Earth, documented
 from windfirm.earth.driver import fit_model
 from windfirm.earth.evaluation import combine
 from windfirm.earth.intervals import Noise, fit_noise
-from windfirm.earth.rules import check_parameters
+from windfirm.earth.rules import check_settings
 from windfirm.estimator import lazy_rows
+from windfirm.storage.checks import require
 
 _INTERVAL_FOLDS = 5
 
@@ -78,7 +79,7 @@ class EarthRegressor(MultiOutputMixin, RegressorMixin, Earth):
         groups : array-like of shape (n_rows,), default=None
             Rows of one group stay in one fold, for `cv` and `intervals`.
         """
-        check_parameters(vars(self))
+        check_settings(vars(self))
         with self._training(X, y, sample_weight) as data:
             outputs = data.y.reshape(data.n_rows, -1)
             problem = self._problem(data, outputs, _shares(output_weight, outputs.shape[1]))
@@ -122,9 +123,9 @@ class EarthRegressor(MultiOutputMixin, RegressorMixin, Earth):
 
     def _check_state(self) -> None:
         shape: Any = vars(self).get("output_shape_")
-        state.require(type(shape) is tuple and len(shape) <= 1, "output_shape_")
+        require(type(shape) is tuple and len(shape) <= 1, "output_shape_")
         n_outputs = shape[0] if shape else 1
-        state.require(type(n_outputs) is int and n_outputs > 0, "output_shape_")
+        require(type(n_outputs) is int and n_outputs > 0, "output_shape_")
         self._check_model(n_outputs)
         if (noise := vars(self).get("noise_", False)) is not None:
             state.check_noise(noise, n_outputs, self.schema_)

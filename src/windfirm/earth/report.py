@@ -10,14 +10,10 @@ from windfirm.data import Column, Schema
 from windfirm.earth.forward import ForwardTrace
 from windfirm.earth.pruning import PruningTrace
 from windfirm.earth.terms import MISSING_LEVEL, Factor, Term
+from windfirm.text import printable
 
 _LEVELS_SHOWN = 6
 _LAST_DATE = 2.5e11  # about the year 9999
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that a name cannot break a table or steer a terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def level_name(level: int, column: Column) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,24 +10,27 @@ from numpy.typing import NDArray
 
 from windfirm.data import Schema
 from windfirm.earth.search import CATEGORY, LINEAR_ONLY, NUMBER
+from windfirm.parameters import FLAG, NONE, Allowed, among, check_parameters, number, whole
 
 IMPORTANCES = ("gcv", "rss", "nb_subsets")
 
-# name: (kind, least, greatest, may be None)
-_RANGES = {
-    "max_terms": (Integral, 1, math.inf, True),
-    "max_degree": (Integral, 1, math.inf, False),
-    "max_kept_terms": (Integral, 1, math.inf, True),
-    "penalty": (Real, 0, math.inf, True),
-    "thresh": (Real, 0, 1, False),
-    "endspan": (Integral, -1, math.inf, True),
-    "minspan": (Integral, -1, math.inf, True),
-    "endspan_alpha": (Real, 1e-100, 1 - 1e-9, False),
-    "minspan_alpha": (Real, 1e-100, 1 - 1e-9, False),
-    "fast_K": (Integral, 1, math.inf, False),
-    "fast_h": (Integral, 1, math.inf, False),
+_ALPHA = Allowed(number(1e-100, 1 - 1e-9).test, "a number strictly between 0 and 1")
+_ALLOWED = {
+    **dict.fromkeys(("max_terms", "max_kept_terms"), whole(1) | NONE),
+    **dict.fromkeys(("max_degree", "fast_K", "fast_h"), whole(1)),
+    "penalty": number(0) | NONE,
+    "thresh": number(0, 1),
+    **dict.fromkeys(("endspan", "minspan"), whole(-1) | NONE),
+    **dict.fromkeys(("endspan_alpha", "minspan_alpha"), _ALPHA),
+    **dict.fromkeys(("allow_linear", "enable_pruning", "smooth", "use_fast", "intervals"), FLAG),
+    "feature_importance_type": Allowed(
+        among(*IMPORTANCES).test, f"one of {IMPORTANCES}, all of which are in importances_"
+    ),
+    "cv": Allowed(
+        lambda value: not isinstance(value, Integral) or int(value) >= 2,
+        "at least 2 folds, a splitter or None",
+    ),
 }
-_SWITCHES = ("allow_linear", "enable_pruning", "smooth", "use_fast", "intervals")
 
 
 class Rules(NamedTuple):
@@ -60,32 +63,9 @@ class Rules(NamedTuple):
         return np.divide(mse, spare**2, out=np.full(len(spare), np.inf), where=spare > 0)
 
 
-def check_parameters(values: Mapping[str, Any]) -> None:
+def check_settings(values: Mapping[str, Any]) -> None:
     """Refuse a parameter of the wrong type or out of range."""
-    for name, (kind, least, greatest, optional) in _RANGES.items():
-        value = values[name]
-        if value is None and optional:
-            continue
-        right_kind = isinstance(value, kind) and not isinstance(value, bool)
-        if not (right_kind and least <= value <= greatest and value < math.inf):
-            what = "an integer" if kind is Integral else "a number"
-            if name.endswith("alpha"):
-                bounds = "strictly between 0 and 1"
-            else:
-                bounds = f"of at least {least}" if greatest > 1 else f"from {least} to {greatest}"
-            raise ValueError(
-                f"{name} must be {what} {bounds}{', or None' * optional}; got {value!r}"
-            )
-    for name in _SWITCHES:
-        if not isinstance(values.get(name, False), bool | np.bool_):
-            raise ValueError(f"{name} must be True or False; got {values[name]!r}")
-    if not isinstance(kind := values["feature_importance_type"], str) or kind not in IMPORTANCES:
-        raise ValueError(
-            f"feature_importance_type must be one of {IMPORTANCES}; got {kind!r}. "
-            "All three are in importances_ after any fit"
-        )
-    if isinstance(values["cv"], Integral) and values["cv"] < 2:
-        raise ValueError(f"cv must be at least 2 folds, a splitter or None; got {values['cv']!r}")
+    check_parameters(values, _ALLOWED)
     if values["cv"] is not None and not values["enable_pruning"]:
         raise ValueError("cv chooses how far to prune; set enable_pruning=True or cv=None")
 
@@ -111,7 +91,7 @@ def make_rules(values: Mapping[str, Any], schema: Schema, n_rows: int) -> Rules:
     # A category counts as the indicator columns that it would otherwise take.
     n_columns = int(np.maximum(levels - 1, 1).sum())
     max_terms = min(values["max_terms"] or min(200, max(20, 2 * n_columns)) + 1, n_rows)
-    endspan, penalty = values["endspan"], values["penalty"]
+    endspan, minspan, penalty = values["endspan"], values["minspan"], values["penalty"]
     adjust_endspan = endspan in (None, -1)
     if adjust_endspan:
         endspan = 3 - math.log2(values["endspan_alpha"] / n_features)
@@ -124,9 +104,7 @@ def make_rules(values: Mapping[str, Any], schema: Schema, n_rows: int) -> Rules:
         stop_by_gcv=bool(values["thresh"] and values["enable_pruning"]) and values["cv"] is None,
         endspan=int(min(endspan, n_rows)),
         adjust_endspan=adjust_endspan,
-        minspan=0
-        if values["minspan"] in (None, -1)
-        else int(min(max(values["minspan"], 1), n_rows)),
+        minspan=0 if minspan in (None, -1) else int(min(max(minspan, 1), n_rows)),
         minspan_odds=n_features / -math.log1p(-values["minspan_alpha"]),
         allow_linear=bool(values["allow_linear"]),
         enable_pruning=bool(values["enable_pruning"]),

@@ -11,19 +11,14 @@ from windfirm.earth.intervals import Noise
 from windfirm.earth.pruning import PruningTrace
 from windfirm.earth.rules import IMPORTANCES
 from windfirm.earth.terms import KINDS, MISSING_LEVEL, Factor
+from windfirm.storage.checks import is_array, require
 
 _MOST_TABLE_CELLS = 2**26
 
 
-def require(condition: Any, name: str) -> None:
-    """Refuse the attribute `name` unless `condition` holds."""
-    if not condition:
-        raise ValueError(f"the Earth model's {name} is damaged")
-
-
 def check_array(value: Any, shape: tuple[int, ...], name: str, dtype: Any = np.float64) -> None:
     """Require an array of this shape and type."""
-    require(isinstance(value, np.ndarray) and value.shape == shape and value.dtype == dtype, name)
+    require(is_array(value, dtype, *shape), name)
 
 
 def check_terms(terms: Any, schema: Schema, name: str) -> None:

@@ -1,19 +1,15 @@
 """Centre, scale and weight the outputs for least squares."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from windfirm.scaling import unit_scale
+
 # An output of weight 0 has no say in the terms, but still gets its coefficients.
 _LEAST_WEIGHT = 1e-200
 WIDEST_SPAN = 1e140
-
-
-def unit_scale(size: float) -> float:
-    """Return the power of two that brings `size` near 1; multiplying by it rounds nothing."""
-    return math.ldexp(1.0, max(-1000, min(1000, -math.frexp(size)[1])))
 
 
 def middle(values: NDArray[Any]) -> NDArray[Any]:

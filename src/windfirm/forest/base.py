@@ -13,22 +13,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.data import Dataset
-from windfirm.estimator import Estimator, lazy_rows
+from windfirm.estimator import Estimator, lazy_rows, rows_out_of_bag
 from windfirm.forest import merging, prediction
 from windfirm.forest.builder import Plan
 from windfirm.forest.calibration import choose_folds
 from windfirm.forest.driver import grow_groves
 from windfirm.forest.encoding import Encoding
 from windfirm.forest.grove import Grove
-from windfirm.forest.integrity import check_grove, demand
+from windfirm.forest.integrity import check_grove
 from windfirm.forest.out_of_bag import out_of_bag
 from windfirm.forest.packing import Leaves
 from windfirm.forest.prediction import Walker
 from windfirm.forest.sampling import choose_sampling
-from windfirm.forest.settings import check_parameters, rules_for
+from windfirm.forest.settings import check_settings, rules_for
 from windfirm.forest.state import Targets
 from windfirm.forest.targets import Answers
 from windfirm.runtime import root_seed
+from windfirm.storage.checks import require
 
 # Walkers hold addresses in this process, so they are kept beside a forest and not in its state.
 _walkers: WeakKeyDictionary["Forest", tuple[Any, list[Walker]]] = WeakKeyDictionary()
@@ -79,7 +80,7 @@ class Forest(Estimator, ABC):
         sample_weight : array of shape (n_samples,), optional
             With `bootstrap`, the chance of drawing each row; otherwise its weight in each tree.
         """
-        check_parameters(self)
+        check_settings(self)
         _walkers.pop(self, None)
         earlier = copy.copy(self) if self.warm_start and hasattr(self, "groves_") else None
         with self._training(X, y, sample_weight, reset=earlier is None) as data:
@@ -141,15 +142,7 @@ class Forest(Estimator, ABC):
 
     def _score_out_of_bag(self, data: Dataset, plan: Plan) -> None:
         means = out_of_bag(data, self.groves_, plan.sampling, self._width)
-        known = ~np.isnan(means[:, 0])
-        if not known.any():
-            raise ValueError("every tree drew every row, so none is out of bag; lower max_samples")
-        if not known.all():
-            warnings.warn(
-                f"{np.count_nonzero(~known)} rows were drawn by every tree, so their out-of-bag "
-                "predictions are NaN and oob_score_ leaves them out; grow more trees",
-                stacklevel=3,
-            )
+        known = rows_out_of_bag(means, "tree")
         self._keep_out_of_bag(means, known, data.y[known])
 
     def _forget_out_of_bag(self) -> None:
@@ -236,16 +229,11 @@ class Forest(Estimator, ABC):
             _walkers[self] = self.groves_, walkers
         return walkers
 
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
-        return twin
-
     def _check_state(self) -> None:
         state = vars(self)
-        demand(type(state.get("groves_")) is tuple and self.groves_, "groves")
-        demand(type(state.get("n_outputs_")) is int and self.n_outputs_ > 0, "outputs")
-        demand(state.get("n_features_in_") == len(self.schema_.columns) > 0, "columns")
+        require(type(state.get("groves_")) is tuple and self.groves_, "groves")
+        require(type(state.get("n_outputs_")) is int and self.n_outputs_ > 0, "outputs")
+        require(state.get("n_features_in_") == len(self.schema_.columns) > 0, "columns")
         for grove in self.groves_:
             check_grove(grove, self.schema_, self._width, not hasattr(self, "class_weight"))
 

@@ -13,9 +13,9 @@ from windfirm.estimator import lazy_rows
 from windfirm.forest import merging
 from windfirm.forest.base import Forest
 from windfirm.forest.grove import Grove
-from windfirm.forest.integrity import demand
 from windfirm.forest.state import Targets
 from windfirm.forest.targets import Answers, balance, class_factors, class_targets
+from windfirm.storage.checks import require
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -144,12 +144,12 @@ class ForestClassifier(ClassifierMixin, Forest):
             self.oob_score_ = float(np.mean(np.all(true == chosen, axis=0)))
 
     def _check_state(self) -> None:
-        demand("classes_" in vars(self), "classes")
-        demand(
+        require("classes_" in vars(self), "classes")
+        require(
             all(isinstance(c, np.ndarray) and c.ndim == 1 and len(c) for c in self._classes),
             "classes",
         )
-        demand(len(self._classes) == vars(self).get("n_outputs_"), "classes")
+        require(len(self._classes) == vars(self).get("n_outputs_"), "classes")
         super()._check_state()
 
 

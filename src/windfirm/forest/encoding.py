@@ -6,6 +6,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from windfirm.scaling import unit_scale
+
 SURVEYED_ROWS = 256
 # A column is shifted if, like Unix time, most of its surveyed values lie closer to the next than
 # this share of their size.
@@ -62,7 +64,8 @@ def choose_encoding(surveys: list[Survey], n_levels: NDArray[np.integer]) -> Enc
         sample = np.concatenate([part.sample for part in surveys])[:, columns]
     offset = offsets(sample)
     size = np.fmax.reduce(np.abs(sample - offset), axis=0, initial=0)
-    scale = np.where((size > 1e20) | (size < 1e-20), unit_scale(size), 1.0)
+    scale, extreme = np.ones(len(size)), (size > 1e20) | (size < 1e-20)
+    scale[extreme] = [unit_scale(each) for each in size[extreme].tolist()]
     special = (offset != 0) | (scale != 1)
 
     counts = zip(*[part.level_counts for part in surveys], strict=True)
@@ -91,11 +94,6 @@ def offsets(sample: NDArray[np.floating], constants: bool = False) -> NDArray[np
     middle = np.argmax(2 * np.cumsum(crowded, axis=0) > n_crowded, axis=0)
     shifted = inexact & (3 * n_crowded >= 2 * n_gaps) & ((n_gaps > 0) | constants)
     return np.where(shifted, ordered[middle, np.arange(len(middle))], 0.0)
-
-
-def unit_scale(size: Any) -> Any:
-    """Return the power of two that brings `size` just below 1, and so rounds nothing."""
-    return np.ldexp(1.0, np.minimum(-np.frexp(size)[1], 1000))
 
 
 def _codes(counts: NDArray[np.int64]) -> NDArray[np.int32]:

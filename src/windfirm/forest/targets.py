@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from windfirm.forest.encoding import SURVEYED_ROWS, offsets, starts, unit_scale
+from windfirm.forest.encoding import SURVEYED_ROWS, offsets, starts
 from windfirm.forest.state import Targets
 from windfirm.jit import Matrix, OutVector, Vector, kernel
+from windfirm.scaling import unit_scale
 
 _PIECE = 1 << 14
 _NO_LABELS, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
@@ -34,7 +35,7 @@ def number_targets(y: Any, criterion: str, quantiles: bool) -> tuple[Targets, An
             f"criterion='poisson' needs y to be 0 or more and not all 0, but y goes from "
             f"{y.min():g} to {y.max():g}; use criterion='squared_error'"
         )
-    scale = float(unit_scale(np.maximum(y.max(axis=0) - offset, offset - y.min(axis=0)).max()))
+    scale = unit_scale(np.maximum(y.max(axis=0) - offset, offset - y.min(axis=0)).max())
     values, step = np.empty(y.shape, np.float32), max(1, _PIECE // y.shape[1])
     for start in range(0, len(y), step):
         values[start : start + step] = (y[start : start + step] - offset) * scale

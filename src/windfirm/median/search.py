@@ -15,6 +15,7 @@ from windfirm.median.gram import padded, solve_gram
 from windfirm.median.pull import FAR, sum_pull
 from windfirm.median.weighted import median
 from windfirm.runtime import Executor, Ref
+from windfirm.scaling import unit_scale
 from windfirm.simd.double import Floats
 
 # Above this a Hessian costs more than the passes that it saves.
@@ -139,9 +140,8 @@ def _choose_frame(sample: Floats, weight: Floats | None, mass: float) -> Frame:
     origin = median(columns, weight)
     distances = np.abs(columns - origin[:, None]).max(axis=0)
     spread = float(median(distances, weight))
-    # A power of two changes no digit.
     size = spread or distances.max() or np.abs(origin).max() or 1.0
-    zoom = math.ldexp(1.0, min(1000, -math.frexp(size)[1]))
+    zoom = unit_scale(size)
     return Frame(origin, zoom, TOUCHING * spread * zoom, mass)
 
 

@@ -1,15 +1,17 @@
 """The public spatial median: check the input, run the search and warn if it stops short."""
 
 import warnings
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from windfirm.median.search import find_median, sample_size
 from windfirm.median.weighted import spread_evenly
+from windfirm.parameters import check_parameters, number, whole
 from windfirm.runtime import open_executor
 from windfirm.simd.double import Floats
+
+STOPPING = {"tol": number(0), "max_iter": whole(0)}
 
 
 def spatial_median(
@@ -48,7 +50,7 @@ def spatial_median(
     from windfirm.data import Needs, open_dataset
     from windfirm.data.features import find_gaps
 
-    check_stopping(tol, max_iter)
+    check_parameters({"tol": tol, "max_iter": max_iter}, STOPPING)
     with open_executor(n_jobs) as executor:
         # A pass of its own for NaN and infinity would be a quarter of the time.
         needs = Needs("spatial_median", scans_itself=True)
@@ -80,14 +82,6 @@ def spatial_median(
     if not found.converged:
         warn_unfinished(tol, max_iter)
     return found.position
-
-
-def check_stopping(tol: Any, max_iter: Any) -> None:
-    """Refuse a tolerance or a number of passes that makes no sense."""
-    if not isinstance(tol, Real) or not 0 <= float(tol) < np.inf:
-        raise ValueError(f"tol must be a number of 0 or more, not {tol!r}")
-    if not isinstance(max_iter, Integral) or max_iter < 0:
-        raise ValueError(f"max_iter must be an integer of 0 or more, not {max_iter!r}")
 
 
 def warn_unfinished(tol: float, max_iter: int) -> None:

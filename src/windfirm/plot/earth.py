@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from windfirm.earth.base import Earth
 from windfirm.earth.evaluation import combine
-from windfirm.earth.report import describe, level_name, printable
+from windfirm.earth.report import describe, level_name
 from windfirm.earth.rules import find_features
 from windfirm.earth.terms import MISSING_LEVEL, Term, features_of
+from windfirm.text import printable
 
 _MOST_PANELS, _MOST_LEVELS, _LEGEND_OUTPUTS = 12, 30, 10
 

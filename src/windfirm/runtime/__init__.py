@@ -1,7 +1,7 @@
 """Where work runs: local threads or a Dask cluster. No other package imports Dask."""
 
 from windfirm.runtime.executor import Executor, Ref
-from windfirm.runtime.inspection import describe_cluster, run_on_workers
+from windfirm.runtime.inspection import describe_cluster, package_versions, run_on_workers
 from windfirm.runtime.lazy import is_lazy, map_rows, map_series, partitions, read_parquet
 from windfirm.runtime.selection import open_executor
 from windfirm.runtime.shards import Shards, ShardWork
@@ -23,6 +23,7 @@ __all__ = [
     "map_rows",
     "map_series",
     "open_executor",
+    "package_versions",
     "partitions",
     "read_parquet",
     "root_seed",

@@ -8,7 +8,7 @@ from typing import Any
 import fsspec
 
 from windfirm import __version__
-from windfirm.atomic import atomic_write
+from windfirm.atomic import atomic_write_on
 
 _MANIFEST = "windfirm-checkpoint.json"
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -21,12 +21,12 @@ class Checkpoint:
     """
 
     def __init__(self, folder: Any, identity: dict[str, str]) -> None:
-        self._folder = str(folder).rstrip("/")
-        self._files, self._root = fsspec.url_to_fs(self._folder)
+        self._files, self._root = fsspec.url_to_fs(str(folder).rstrip("/"))
         identity = {"windfirm version": __version__, **identity}
         manifest = f"{self._root}/{_MANIFEST}"
         if not self._files.exists(manifest):
-            self._start(identity)
+            self._start()
+            self._put(manifest, json.dumps(identity, indent=1).encode())
         kept = json.loads(self._files.cat_file(manifest))
         if different := [name for name in kept | identity if kept.get(name) != identity.get(name)]:
             raise ValueError(
@@ -37,12 +37,12 @@ class Checkpoint:
     def kept(self, stage: str) -> frozenset[int]:
         """The numbers of the results that `stage` has left."""
         self._files.invalidate_cache()
-        paths = self._files.find(f"{self._root}/{_folder_of(stage)}")
+        paths = self._files.find(self._folder_of(stage))
         return frozenset(int(name) for path in paths if (name := path.rpartition("/")[2]).isdigit())
 
     def read(self, stage: str, index: int) -> Any:
         """Return one result."""
-        path = f"{self._root}/{_folder_of(stage)}/{index}"
+        path = f"{self._folder_of(stage)}/{index}"
         content = memoryview(self._files.cat_file(path))
         if hashlib.sha256(content[_DIGEST_BYTES:]).digest() != content[:_DIGEST_BYTES]:
             raise ValueError(f"the checkpoint file {path} is damaged; delete it to redo that part")
@@ -53,21 +53,19 @@ class Checkpoint:
         import cloudpickle
 
         content = cloudpickle.dumps(result)
-        self._files.makedirs(f"{self._root}/{_folder_of(stage)}", exist_ok=True)
-        self._put(f"{_folder_of(stage)}/{index}", hashlib.sha256(content).digest() + content)
+        self._files.makedirs(self._folder_of(stage), exist_ok=True)
+        self._put(f"{self._folder_of(stage)}/{index}", hashlib.sha256(content).digest() + content)
 
-    def _start(self, identity: dict[str, str]) -> None:
+    def _start(self) -> None:
         if not self._files.exists(self._root):
             self._files.makedirs(self._root, exist_ok=True)
             if hasattr(self._files, "chmod"):
                 # Results are pickles of the user's data: nobody else may read or replace them.
                 self._files.chmod(self._root, 0o700)
-        self._put(_MANIFEST, json.dumps(identity, indent=1).encode())
 
-    def _put(self, name: str, content: bytes) -> None:
-        with atomic_write(f"{self._folder}/{name}") as file:
+    def _put(self, path: str, content: bytes) -> None:
+        with atomic_write_on(self._files, path) as file:
             file.write(content)
 
-
-def _folder_of(stage: str) -> str:
-    return hashlib.sha256(stage.encode()).hexdigest()[:16]
+    def _folder_of(self, stage: str) -> str:
+        return f"{self._root}/{hashlib.sha256(stage.encode()).hexdigest()[:16]}"

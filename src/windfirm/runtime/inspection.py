@@ -6,14 +6,9 @@ from typing import Any
 _PACKAGES = ("windfirm", "numpy", "numba", "scikit-learn", "distributed")
 
 
-def describe_cluster(client: Any) -> list[dict[str, Any]]:
-    """Return each worker's address, threads, memory limit in bytes and package versions.
-
-    A package that a worker lacks has the version None.
-    """
-
+def _version_reader(packages: tuple[str, ...]) -> Callable[[], dict[str, str | None]]:
     # Nested, so that it travels by value and runs where windfirm is missing.
-    def versions(packages: tuple[str, ...]) -> dict[str, str | None]:
+    def read() -> dict[str, str | None]:
         from importlib.metadata import distributions
         from platform import python_version
 
@@ -22,7 +17,18 @@ def describe_cluster(client: Any) -> list[dict[str, Any]]:
             found[name] = next((each.version for each in distributions(name=name)), None)
         return found
 
-    found = client.run(versions, _PACKAGES)
+    return read
+
+
+package_versions = _version_reader(_PACKAGES)
+
+
+def describe_cluster(client: Any) -> list[dict[str, Any]]:
+    """Return each worker's address, threads, memory limit in bytes and package versions.
+
+    A package that a worker lacks has the version None.
+    """
+    found = client.run(package_versions)
     return [
         {
             "address": address,

@@ -1,18 +1,27 @@
 """The Theil–Sen regressor as a scikit-learn estimator."""
 
-import math
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from windfirm.estimator import Estimator, lazy_rows
-from windfirm.median.spatial import check_stopping, warn_unfinished
+from windfirm.median.spatial import STOPPING, warn_unfinished
+from windfirm.parameters import FLAG, NONE, among, check_parameters, number, whole
 from windfirm.runtime import root_seed
+from windfirm.storage.checks import is_array, require
+from windfirm.text import printable
 from windfirm.theilsen.design import count_rows
 from windfirm.theilsen.fitting import Settings, fit_theil_sen
 from windfirm.theilsen.series import SECONDS
+
+_ALLOWED = {
+    "fit_intercept": FLAG,
+    "refine": FLAG | among("auto"),
+    "max_subpopulation": number(1) | among("auto"),
+    "n_subsamples": whole(1) | NONE,
+    **STOPPING,
+}
 
 
 class TheilSenRegressor(RegressorMixin, Estimator):
@@ -157,7 +166,7 @@ class TheilSenRegressor(RegressorMixin, Estimator):
 
     def summary(self) -> str:
         """Describe the fit and list its coefficients."""
-        names = ["(intercept)", *self.coef_names_]
+        names = ["(intercept)", *map(printable, self.coef_names_)]
         width, mask = max(map(len, names)), self.outlier_mask_
         lines = [
             f"Theil–Sen regression, {'refined' if self.refined_ else 'classical'}, "
@@ -165,24 +174,15 @@ class TheilSenRegressor(RegressorMixin, Estimator):
             f"scale {self.scale_:.6g}; {mask.sum():,} of {len(mask):,} rows are outliers",
             "",
         ]
-        dates = {column.name for column in self.schema_.columns if column.kind == "date"}
+        dates = {printable(column.name) for column in self.schema_.columns if column.kind == "date"}
         for name, value in zip(names, [self.intercept_, *self.coef_], strict=True):
             unit = f" a second, {value * SECONDS['year']:.6g} a year" if name in dates else ""
             lines.append(f"{name:<{width}}  {value: .6g}{unit}")
         return "\n".join(lines)
 
     def _settings(self) -> Settings:
+        check_parameters(vars(self), _ALLOWED)
         most, size, refine = self.max_subpopulation, self.n_subsamples, self.refine
-        truth = (bool, np.bool_)
-        if not isinstance(self.fit_intercept, truth):
-            raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
-        if not isinstance(refine, truth) and refine != "auto":
-            raise ValueError(f"refine must be True, False or 'auto', not {refine!r}")
-        if most != "auto" and not (isinstance(most, Real) and 1 <= most < math.inf):
-            raise ValueError(f"max_subpopulation must be 'auto' or 1 or more, not {most!r}")
-        if size is not None and not (isinstance(size, Integral) and size >= 1):
-            raise ValueError(f"n_subsamples must be None or a positive integer, not {size!r}")
-        check_stopping(self.tol, self.max_iter)
         return Settings(
             bool(self.fit_intercept),
             None if most == "auto" else int(most),
@@ -193,18 +193,8 @@ class TheilSenRegressor(RegressorMixin, Estimator):
         )
 
     def _check_state(self) -> None:
-        expected = {
-            "coef_": (np.float64, len(self.coef_names_)),
-            "outlier_mask_": (np.bool_, np.size(self.outlier_mask_)),
-        }
-        for name, (dtype, length) in expected.items():
-            value = getattr(self, name)
-            if not isinstance(value, np.ndarray) or (value.dtype, value.shape) != (
-                dtype,
-                (length,),
-            ):
-                raise ValueError(f"{name} is not {length} values of type {np.dtype(dtype)}")
+        require(is_array(self.coef_, np.float64, len(self.coef_names_)), "coef_")
+        require(is_array(self.outlier_mask_, np.bool_, None), "outlier_mask_")
         kinds = {"intercept_": float, "scale_": float, "breakdown_": float, "refined_": bool}
         for name, kind in (kinds | {"n_iter_": int, "n_subpopulation_": int}).items():
-            if not isinstance(getattr(self, name), kind):
-                raise ValueError(f"{name} is not of type {kind.__name__}")
+            require(isinstance(getattr(self, name), kind), name)

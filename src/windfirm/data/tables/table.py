@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from windfirm.data.frames import kind_of
 from windfirm.data.tables.cells import (
     GAP_MARKS,
     MANY_LEVELS,
@@ -182,21 +183,3 @@ class TableFile:
             one, other = levels.filter(pc.equal(plain, repeated[0]))[:2].to_pylist()
             note = f"levels of {name!r} with several spellings, kept apart ({one!r}, {other!r})"
             self.notes[note] += len(repeated)
-
-
-def is_text(dtype: Any) -> bool:
-    """Say whether a type is one of Arrow's for text or levels."""
-    texts = (pa.string(), pa.large_string(), pa.string_view())
-    return pa.types.is_dictionary(dtype) or dtype in texts
-
-
-def kind_of(name: str, dtype: Any) -> str:
-    """Give the kind of a column that came with a type."""
-    types = pa.types
-    if is_text(dtype):
-        return "category"
-    if types.is_timestamp(dtype) or types.is_date(dtype):
-        return "date"
-    if types.is_primitive(dtype):
-        return "number"
-    raise ValueError(f"column {name!r} holds {dtype}, not numbers, dates or text; leave it out")
