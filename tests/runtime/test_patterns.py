@@ -1,4 +1,6 @@
+import multiprocessing
 import os
+import threading
 import time
 import uuid
 from typing import NamedTuple
@@ -230,3 +232,32 @@ def test_verbose_draws_a_bar_on_standard_error(capsys):
     assert "trees" in printed.err
     assert "12/12" in printed.err
     assert not printed.out
+
+
+def meet_on_two_threads():
+    with open_executor(2, local=True) as executor:
+        barrier = threading.Barrier(2, timeout=20)
+        return sorted(executor.map(lambda _: barrier.wait(), range(2)))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_forked_process_gets_threads_of_its_own():
+    assert meet_on_two_threads() == [0, 1]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply(meet_on_two_threads) == [0, 1]
+
+
+def test_closing_waits_for_running_tasks_and_keeps_their_threads():
+    started, ended = threading.Event(), []
+
+    def work(_):
+        if threading.current_thread().name.startswith("windfirm"):
+            started.set()
+            time.sleep(0.2)
+            ended.append(threading.current_thread())
+        assert started.wait(20)
+
+    with open_executor(2, local=True) as executor:
+        next(executor.stream(work, range(2)))
+    assert [thread.is_alive() for thread in ended] == [True]

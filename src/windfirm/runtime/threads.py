@@ -1,9 +1,12 @@
 """Run tasks on this process's threads."""
 
+import functools
+import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 from typing import Any
 
@@ -16,13 +19,19 @@ from windfirm.runtime.shards import Host, ShardWork, Stepper
 from windfirm.runtime.watch import Watch, as_task
 
 
+@functools.cache
+def _helpers(_process: int) -> ThreadPoolExecutor:
+    """Starting a thread takes longer than a small job, so idle ones are kept until a fork."""
+    return ThreadPoolExecutor(sys.maxsize, "windfirm")
+
+
 class Threads:
     """A pool in which the calling thread works too, so that a short job waits for no wake-up."""
 
     def __init__(self, count: int, check: Callable[[], None] = lambda: None) -> None:
         self.count = count
         self._check = check
-        self._pool: ThreadPoolExecutor | None = None
+        self._helping: list[Future[None]] = []
 
     def stream(
         self, function: Callable[[Any], Result], items: Sequence[Any]
@@ -48,9 +57,9 @@ class Threads:
             while run_one():
                 pass
 
+        self._helping = [helper for helper in self._helping if not helper.done()]
         for _ in range(min(self.count, len(items)) - 1):
-            self._pool = self._pool or ThreadPoolExecutor(self.count - 1, "windfirm")
-            self._pool.submit(run_all)
+            self._helping.append(_helpers(os.getpid()).submit(run_all))
         try:
             for _ in items:
                 if finished.empty():
@@ -73,8 +82,7 @@ class Threads:
     def close(self) -> None:
         """Let running calls end, and start no others."""
         self._check = _refuse
-        if self._pool:
-            self._pool.shutdown()
+        wait([helper for helper in self._helping if not helper.cancel()])
 
 
 def _refuse() -> None:
