@@ -272,3 +272,14 @@ def test_threads_that_share_a_series_change_no_line(tied, monkeypatch):
     trend, _, weighted = lines(5)
     assert trend.slope == pytest.approx(np.median(slopes), rel=1e-12)
     assert weighted == pytest.approx(np.quantile(slopes, 0.5, weights=mass, method="inverted_cdf"))
+
+
+@pytest.mark.parametrize("kind", KINDS[:-2])
+def test_a_misleading_sample_changes_no_points_median(kind):
+    x, y = make_points(kind, 601)
+    misleading = np.arange(50.0), 1e6 * np.arange(50.0)
+    for point in (0, 300, 600):
+        others = x != x[point]
+        expected = np.median((y[others] - y[point]) / (x[others] - x[point]))
+        for sample in (misleading, (x[::7], y[::7])):
+            assert repeated._median_slope(x, y, sample, point) == expected

@@ -5,13 +5,13 @@ cut its median lies, so only a few medians are ever computed.
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
-from windfirm.jit import OutMatrix, OutVector, Vector, kernel
+from windfirm.jit import OutVector, Vector, inline, kernel
 from windfirm.median.weighted import median
-from windfirm.runtime import even_runs
 from windfirm.simd.double import Floats
 from windfirm.theilsen.crew import Crew
 from windfirm.theilsen.inversions import find_nearest_slopes
@@ -21,12 +21,14 @@ from windfirm.theilsen.slopes import by_point, count_pairs, side_by_side
 PIVOTS = 8
 # Up to this many slopes it is quicker to compute the remaining medians outright.
 FEW_SLOPES = 40_000
+SAMPLED_SLOPES = 4096
+BLOCK = 256
 
 
 def repeated_median_slope(x: Floats, y: Floats, crew: Crew) -> float:
     """Return the median over the points of their median slopes."""
     if len(x) ** 2 <= FEW_SLOPES:
-        return float(median(_median_slopes(x, y, np.arange(len(x)), np.empty((len(x), len(x))))))
+        return float(median(_median_slopes(x, y, x, y)))
     points, partners = sort_points(x, y, None, crew), np.empty(len(x), np.int32)
     _count_partners(points.x, partners)
     ranks = np.unique([(len(x) - 1) // 2, len(x) // 2])
@@ -84,26 +86,44 @@ def _lies_above(partners: Any, active: Any, points: Points, cut: float) -> Any:
 def _medians_of(points: Points, chosen: Any) -> Floats:
     x, y, _, _, crew = points
     if len(chosen) * len(x) <= FEW_SLOPES:
-        return _median_slopes(x, y, chosen, np.empty((len(chosen), len(x))))
-
-    def one_by_one(run: slice) -> list[float]:
-        room = np.empty((1, len(x)))
-        return [_median_slopes(x, y, one, room)[0] for one in chosen[run, None]]
-
-    return np.concatenate(crew.spread(one_by_one, even_runs(len(chosen), crew.size)))
+        return _median_slopes(x[chosen], y[chosen], x, y)
+    stride = 1 + len(x) // SAMPLED_SLOPES
+    sample = x[::stride].copy(), y[::stride].copy()
+    return np.array(crew.spread(functools.partial(_median_slope, x, y, sample), chosen))
 
 
-def _median_slopes(x: Floats, y: Floats, chosen: Any, slopes: Floats) -> Floats:
-    counts = _slopes_from(x[chosen], y[chosen], x, y, slopes)
-    if len(chosen) == 1:
-        half = counts[0] // 2
-        slopes.partition(half)
-        if counts[0] % 2 == 0:
-            slopes[0, half - 1] = slopes[0, :half].max()
-    else:
-        slopes.sort()
+def _median_slopes(from_x: Floats, from_y: Floats, x: Floats, y: Floats) -> Floats:
+    slopes, counts = _slopes_from(from_x, from_y, x, y)
+    slopes.sort()
     rows = np.arange(len(slopes))
     return 0.5 * slopes[rows, (counts - 1) // 2] + 0.5 * slopes[rows, counts // 2]
+
+
+def _median_slope(x: Floats, y: Floats, sample: tuple[Floats, Floats], point: int) -> float:
+    """Select among the slopes near the middle of the sample's, or failing that among all."""
+    (some,), (count,) = _slopes_from(x[point, None], y[point, None], *sample)
+    some.sort()
+    reach = 2 * math.isqrt(count) + 1
+    near = some[max(count // 2 - reach, 0)], some[min(count // 2 + reach, len(some) - 1)]
+    kept = np.empty(len(x))
+    for low, high in (near, (-np.inf, np.inf)):
+        count, below, n_kept = _sift_slopes(x[point], y[point], x, y, low, high, kept)
+        if below <= (count - 1) // 2 and count // 2 < below + n_kept:
+            break
+    half = count // 2 - below
+    kept[:n_kept].partition(half)
+    return 0.5 * (kept[half] if count % 2 else kept[:half].max()) + 0.5 * kept[half]
+
+
+@inline
+def _write_slopes(own_x: float, own_y: float, x: Floats, y: Floats, slopes: Floats) -> int:
+    """Write a point's slopes, infinite at its own x, and return the number of the others."""
+    count = 0
+    for j in range(len(x)):
+        slope = (y[j] - own_y) / (x[j] - own_x)
+        slopes[j] = slope if x[j] != own_x else np.inf
+        count += x[j] != own_x
+    return count
 
 
 @kernel
@@ -112,18 +132,34 @@ def _slopes_from(
     from_y: Vector[np.float64],
     x: Vector[np.float64],
     y: Vector[np.float64],
-    slopes: OutMatrix[np.float64],
-) -> Any:
-    """Write a row of slopes for each starting point, infinite at its own x; return their number."""
-    counts = np.empty(len(from_x), dtype=np.int64)
+) -> tuple[Floats, Any]:
+    """Return a row of slopes for each starting point, and their numbers."""
+    slopes, counts = np.empty((len(from_x), len(x))), np.empty(len(from_x), dtype=np.int64)
     for i in range(len(from_x)):
-        count, own_x, own_y = 0, from_x[i], from_y[i]
-        for j in range(len(x)):
-            slope = (y[j] - own_y) / (x[j] - own_x)
-            slopes[i, j] = slope if x[j] != own_x else np.inf
-            count += x[j] != own_x
-        counts[i] = count
-    return counts
+        counts[i] = _write_slopes(from_x[i], from_y[i], x, y, slopes[i])
+    return slopes, counts
+
+
+@kernel
+def _sift_slopes(
+    own_x: float,
+    own_y: float,
+    x: Vector[np.float64],
+    y: Vector[np.float64],
+    low: float,
+    high: float,
+    kept: OutVector[np.float64],
+) -> tuple[int, int, int]:
+    """Keep a point's slopes from `low` to `high`. Count all, those below and those kept."""
+    room = np.empty(BLOCK)
+    count = below = n_kept = 0
+    for start in range(0, len(x), BLOCK):
+        slopes = room[: min(BLOCK, len(x) - start)]
+        count += _write_slopes(own_x, own_y, x[start : start + BLOCK], y[start:], slopes)
+        for slope in slopes:
+            kept[np.uint64(n_kept)] = slope
+            below, n_kept = below + (slope < low), n_kept + ((low <= slope) & (slope <= high))
+    return count, below, n_kept
 
 
 @kernel
