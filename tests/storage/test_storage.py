@@ -66,6 +66,16 @@ def test_odd_parameters_and_labels_survive():
     np.testing.assert_array_equal(twin.predict([[0], [1]]), labels)
 
 
+def test_a_plain_column_costs_few_bytes(tmp_path):
+    X = np.eye(2, 10_000)
+    X[0, 5] = np.nan
+    model = wf.ExtraTreesRegressor(1).fit(X, [0, 1])
+    wf.save(model, tmp_path / "wide.wf")
+    assert wf.load(tmp_path / "wide.wf").schema_ == model.schema_
+    # Eight bytes are the column's importance.
+    assert max((tmp_path / "wide.wf").stat().st_size, len(pickle.dumps(model))) < 10 * 10_000
+
+
 def test_what_needs_code_is_sent_to_pickle(path):
     before, bag = path.read_bytes(), wf.BaggingRegressor(Ridge(), 2).fit([[0], [1]], [0, 1])
     for model, message in [(bag, "estimator holds a Ridge"), (Ridge(), "not one of windfirm's")]:
@@ -78,12 +88,12 @@ def test_what_needs_code_is_sent_to_pickle(path):
 
 def test_a_newer_pickle_or_file_is_refused(path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(state, "FORMAT", 2)
-        newer.setattr(container, "FORMAT", 2)
+        newer.setattr(state, "FORMAT", 3)
+        newer.setattr(container, "FORMAT", 3)
         pickled = pickle.dumps(fit("ExtraTreesRegressor"))
         wf.save(fit("ExtraTreesRegressor"), path)
     for load in (lambda: pickle.loads(pickled), lambda: wf.load(path)):
-        with pytest.raises(ValueError, match=r"format 2.*upgrade windfirm"):
+        with pytest.raises(ValueError, match=r"format 3.*upgrade windfirm"):
             load()
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import windfirm
+from windfirm.data.schema import Column, Schema
 from windfirm.storage.container import is_storable
 from windfirm.storage.state import get_state, set_state
 
@@ -49,8 +50,6 @@ def build(content: Any, arrays: list[NDArray[Any] | None]) -> Any:
 
 def check_schema(estimator: Any) -> None:
     """Check the description of the columns, on which each method's own check relies."""
-    from windfirm.data.schema import Column, Schema
-
     if Schema not in estimator._state_types:
         return
     schema = getattr(estimator, "schema_", None)
