@@ -132,7 +132,8 @@ def fit(**options: Any) -> None:
       windfirm fit extra-trees train.txt --n-estimators 500 --cluster local --out rank.wf
     """
     reading = _reading(options)
-    from windfirm.cli.fitting import Request, run_fit
+    from windfirm.cli.fitting import run_fit
+    from windfirm.cli.training import Request
 
     run_fit(Request(**options), reading)
 

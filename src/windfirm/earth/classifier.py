@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
 
-from windfirm.earth.base import Earth, documented
+from windfirm.earth.base import Earth
+from windfirm.earth.documentation import documented
 from windfirm.earth.driver import fit_model
 from windfirm.earth.logistic import fit_logistic
 from windfirm.earth.refit import beside_data

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from windfirm.earth import state
-from windfirm.earth.base import Earth, documented
+from windfirm.earth.base import Earth
+from windfirm.earth.documentation import documented
 from windfirm.earth.driver import fit_model
 from windfirm.earth.evaluation import combine
 from windfirm.earth.intervals import Noise, fit_noise

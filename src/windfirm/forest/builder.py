@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from windfirm.forest.criteria import LIGHTEST
 from windfirm.forest.encoding import Encoding
+from windfirm.forest.entries import with_scratch
 from windfirm.forest.growth import grow_dense, grow_sparse
-from windfirm.forest.layout import Layout, lay_out, with_scratch
+from windfirm.forest.layout import Layout, lay_out
 from windfirm.forest.levels import order_levels
 from windfirm.forest.packing import Leaves, make_room
 from windfirm.forest.sampling import Sampling, count_draws, distinct_rows, generator

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from windfirm.forest.encoding import encode, encode_sparse
 from windfirm.forest.grove import Grove
+from windfirm.forest.sifting import SMALL_TREE, sift_block
 from windfirm.forest.sparse_walking import walk_sparse
 from windfirm.forest.tree import HEADER, QUESTIONS
-from windfirm.forest.walking import SMALL_TREE, sift_block, walk_block, walk_rows
+from windfirm.forest.walking import walk_block, walk_rows
 from windfirm.runtime import open_executor
 from windfirm.simd.single import LANES
 

@@ -1,8 +1,7 @@
 """Walk rows down trees.
 
 Walks advance together, a level at a time, so many loads are in flight at once, and those that
-reach a leaf drop out. Many rows share one tree; a lone row walks all the trees. A small tree is
-not walked at all: each of its nodes tests sixteen rows at a time.
+reach a leaf drop out. Many rows share one tree; a lone row walks all the trees.
 """
 
 from typing import Any, NamedTuple
@@ -30,15 +29,12 @@ from windfirm.simd.single import (
     compress,
     load,
     number_of,
-    splat,
     store,
     where,
     whole,
 )
 
 WALKS = 256
-# Testing all the rows at every node is faster in a tree of up to this many nodes.
-SMALL_TREE = 255
 
 # The crown is a copy of a tree's top levels, in which place i has the children 2i and 2i + 1.
 # So few nodes are looked up faster by shuffling vectors than by loading each lane.
@@ -283,42 +279,3 @@ def _advance_trees(trees: Any, values: Any, first_level: Any, queue: Any, active
             value = np.float32(positions[first_level[question >> 1] + int(value)])
         child = 2 * (word >> shift) + 1 + int(goes_right(tree, node, question, value))
         queue[NODE + i] = choose(word < 0, ~wide(node), child)
-
-
-@kernel
-def sift_block(
-    by_column: Matrix[np.float32],
-    trees: Vector[np.int64],
-    scalar: bool,
-    sums: OutMatrix[np.float64],
-    leaves: OutMatrix[np.int32],
-) -> None:
-    """Do as `walk_block` for small trees on numbers, given columns padded to whole lanes."""
-    n_rows, values = max(len(sums), len(leaves)), raw(by_column)
-    results = Results(raw(sums), raw(leaves), len(trees), sums.shape[1], scalar, len(sums) > 0)
-    memory = np.empty(WALKS, np.float32)
-    reached = raw(memory)
-    for start in range(0, n_rows, WALKS):
-        size = min(WALKS, n_rows - start)
-        for t in range(len(trees)):
-            tree = words_at(trees[t])
-            for i in steps(0, size, LANES):
-                store(reached, i, splat(0))
-            # Children follow their parents, so one pass over the nodes takes rows to their leaves.
-            for node in steps(0, (tree[QUESTIONS] - HEADER) >> 1, 1):
-                word = tree[HEADER + 2 * node + 1]
-                if word < 0:
-                    continue
-                question = question_of(tree, tree[SHIFT], node, word)
-                left = 2 * (word >> tree[SHIFT]) + 1
-                column = (question >> 1) * by_column.shape[1] + start
-                threshold, here = splat(as_float(tree[HEADER + 2 * node])), splat(node)
-                first, second = splat(left), splat(left + 1)
-                if_missing = first if question & 1 else second
-                for i in steps(0, size, LANES):
-                    x, at = load(values, column + i), load(reached, i)
-                    child = where(x <= threshold, first, where(x != x, if_missing, second))
-                    store(reached, i, where(at == here, child, at))
-            for i in range(size):
-                record(results, tree, t, start + i, int(reached[i]))
-    keep_alive(memory, memory)
