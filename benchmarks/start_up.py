@@ -22,18 +22,21 @@ def seconds(script, **environment):
     return time.perf_counter() - start
 
 
-def best(script):
-    return min(seconds(script) for _ in range(4))
+def best(*scripts):
+    """In turns, so that a slow spell of the machine meets them all."""
+    rounds = [[seconds(script) for script in scripts] for _ in range(5)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def main():
-    print(f"import windfirm, with Python's own start: {best('import windfirm'):.3f} s\n")
+    print(f"import windfirm, with Python's own start: {best('import windfirm')[0]:.3f} s\n")
     print("| Estimator | Warm cache | scikit-learn | Cold cache |\n" + "| --- " * 4 + "|")
     for name, peer in PEERS.items():
         ours = FIT.format("windfirm", name)
         with tempfile.TemporaryDirectory() as empty:
             cold = seconds(ours, NUMBA_CACHE_DIR=empty)
-        print(f"| `{name}` | {best(ours):.2f} s | {best(FIT.format(*peer)):.2f} s | {cold:.1f} s |")
+        warm, theirs = best(ours, FIT.format(*peer))
+        print(f"| `{name}` | {warm:.2f} s | {theirs:.2f} s | {cold:.1f} s |")
 
 
 if __name__ == "__main__":

@@ -202,10 +202,10 @@ class Earth(TransformerMixin, Estimator):
 
     def _folds(self, data: Dataset, cv: Any, groups: Any = None) -> list[Fold]:
         """Split the rows. Folds of our own ignore rows of weight 0, as the fit does."""
-        from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
-
         if cv is None:
             return []
+        from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
+
         rows = np.arange(data.n_rows)
         if isinstance(cv, Integral):
             rows = rows if data.weight is None else np.flatnonzero(data.weight)
