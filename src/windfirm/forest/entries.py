@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from windfirm.forest.ranks import sort_key
-from windfirm.forest.state import Sparse
+from windfirm.forest.state import MARK_STEP, Sparse
 from windfirm.jit import OutVector, Vector, kernel
 from windfirm.simd.single import LANES
 
@@ -31,10 +31,10 @@ def sort_entries(X: scipy.sparse.csr_array) -> Sparse:
     _deal_entries(keys, row_feature, column_start[:-1].copy(), row_entry)
     del keys
     entry_row, entry_value = np.empty(X.nnz, np.int32), np.empty(X.nnz, np.float32)
-    entry_row[row_entry] = np.repeat(np.arange(X.shape[0], dtype=np.int32), np.diff(row_start))
-    entry_value[row_entry] = X.data
-    entry_feature = np.repeat(np.arange(X.shape[1], dtype=np.int32), counts)
-    entries = column_start, entry_row, entry_feature, entry_value, row_start, row_feature, row_entry
+    _place_entries(row_start, X.data, row_entry, entry_row, entry_value)
+    marked = np.arange(0, X.nnz + MARK_STEP, MARK_STEP, dtype=np.int32)
+    marks = np.searchsorted(column_start[1:-1], marked, "right").astype(np.int32)
+    entries = column_start, marks, entry_row, entry_value, row_start, row_feature, row_entry
     return Sparse(X.shape[1], *entries, *_sparse_scratch(0, 0, 0, 0))
 
 
@@ -55,6 +55,19 @@ def _deal_entries(
         i = key & 0x7FFFFFFF
         row_entry[i] = next_entry[row_feature[i]]
         next_entry[row_feature[i]] += 1
+
+
+@kernel
+def _place_entries(
+    row_start: Vector[np.int32],
+    values: Vector[np.float32],
+    row_entry: Vector[np.int32],
+    entry_row: OutVector[np.int32],
+    entry_value: OutVector[np.float32],
+) -> None:
+    for row in range(len(row_start) - 1):
+        for i in range(row_start[row], row_start[row + 1]):
+            entry_row[row_entry[i]], entry_value[row_entry[i]] = row, values[i]
 
 
 def _sparse_scratch(n_rows: int, n_features: int, n_entries: int, channels: int) -> list[Any]:

@@ -11,6 +11,7 @@ import numpy as np
 from windfirm.forest import dense
 from windfirm.forest.criteria import JITTER, gains
 from windfirm.forest.state import (
+    MARK_STEP,
     MISSING_LEFT,
     MISSING_RIGHT,
     NONE_MISSING,
@@ -22,7 +23,7 @@ from windfirm.forest.state import (
 )
 from windfirm.jit import inline, routine
 from windfirm.simd.chance import random_bits
-from windfirm.simd.memory import wide
+from windfirm.simd.memory import choose, wide
 from windfirm.simd.single import LANES, below, first, lane_of, largest, splat, uniform, where
 
 
@@ -131,10 +132,20 @@ def _sort(items: np.ndarray, size: int, bound: int, digits: np.ndarray) -> None:
         shift += 8
 
 
+@inline
+def _feature_of(data: Sparse, entry: int) -> int:
+    low, high = wide(data.marks[entry // MARK_STEP]), wide(data.marks[entry // MARK_STEP + 1])
+    while low < high:
+        middle = (low + high + 1) >> 1
+        reached = data.column_start[middle] <= entry
+        low, high = choose(reached, middle, low), choose(reached, high, middle - 1)
+    return low
+
+
 @routine
 def _run_at(data: Sparse, node: Node, start: int, stop: int) -> Run:
     entry = data.found[start]
-    feature = wide(data.entry_feature[entry])
+    feature = _feature_of(data, entry)
     gap = end = start
     while end < stop and entry <= data.found[end] < data.column_start[feature + 1]:
         value = data.entry_value[data.found[end]]

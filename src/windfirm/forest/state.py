@@ -38,6 +38,7 @@ BUCKET_BATCH = 2 * LANES
 MOST_BUCKETS = 256
 BUCKET_ROWS = 64
 FEW_ROWS = 32
+MARK_STEP = 32
 
 
 class Rules(NamedTuple):
@@ -85,8 +86,8 @@ class Sparse(NamedTuple):
 
     n_features: int
     column_start: Vector[np.int32]
+    marks: Vector[np.int32]  # the feature of one entry in `MARK_STEP`
     entry_row: Vector[np.int32]
-    entry_feature: Vector[np.int32]
     entry_value: Vector[np.float32]
     row_start: Vector[np.int32]
     row_feature: Vector[np.int32]
