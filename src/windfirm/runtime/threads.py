@@ -200,11 +200,18 @@ _PLAIN = frozenset([int, float, bool, str, type(None), np.ndarray])
 
 
 def _resolve(value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        if _PLAIN.issuperset(map(type, value)):
-            return value
-        items = [item if type(item) in _PLAIN else _resolve(item) for item in value]
-        return tuple.__new__(type(value), items) if isinstance(value, tuple) else items
+    """Put values in the place of Refs. What holds none is returned as it is, which is quicker."""
+    if isinstance(value, Ref):
+        return value.value
     if type(value) is dict:
         return {key: _resolve(item) for key, item in value.items()}
-    return value.value if isinstance(value, Ref) else value
+    if not isinstance(value, (list, tuple)):
+        return value
+    items = None
+    for index, item in enumerate(value):
+        if type(item) not in _PLAIN and (resolved := _resolve(item)) is not item:
+            items = items or list(value)
+            items[index] = resolved
+    if items is None:
+        return value
+    return tuple.__new__(type(value), items) if isinstance(value, tuple) else items
