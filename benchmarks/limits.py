@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import windfirm as wf
 from benchmarks.forest_data import friedman
+from windfirm.earth.runs import count_runs
 from windfirm.simd.double import LANES, load, splat, store, total
 from windfirm.simd.memory import aligned
 
@@ -113,8 +114,8 @@ def knots():
     """An additive step takes one pass over all rows, and adds two vectors for each value."""
     data = friedman(200_000, 20, 0, np.float64)
     model = wf.EarthRegressor(max_terms=21, thresh=0, n_jobs=1)
-    seconds, calls = inside("windfirm.earth.search", "search_pairs", lambda: model.fit(*xy(data)))
-    return len(calls) * 2 * data["X"].size / seconds
+    seconds, calls = inside("windfirm.earth.runs", "_sum_run", lambda: model.fit(*xy(data)))
+    return len(calls) / count_runs(len(data["y"]), 0) * 2 * data["X"].size / seconds
 
 
 def growing(kind, rows, features):

@@ -49,14 +49,14 @@ class RunningSums:
         self.pause = pause
         self.factor = 0.0
 
-    def open(self, part):
+    def open(self, part, spread):
         return {"part": part, "sum": 0.0}
 
     def advance(self, message, spread):
         self.factor += sum(spread(np.sum, [message]))
         return self.factor
 
-    def step(self, state, message):
+    def step(self, state, message, spread):
         time.sleep(self.pause)
         state["sum"] += self.factor * state["part"].sum()
         return state["sum"], os.getpid()

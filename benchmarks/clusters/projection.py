@@ -69,13 +69,13 @@ def serial(phases):
 
 
 class Sleeper:
-    def open(self, part):
+    def open(self, part, spread):
         return part
 
     def advance(self, message, spread):
         time.sleep(message[0])
 
-    def step(self, shard, message):
+    def step(self, shard, message, spread):
         time.sleep(message[1][shard])
 
 

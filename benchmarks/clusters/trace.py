@@ -7,7 +7,7 @@ from unittest import mock
 
 from dask.sizeof import sizeof
 
-from windfirm.runtime import Ref
+from windfirm.runtime import Ref, in_turn
 from windfirm.runtime.threads import ThreadExecutor
 
 
@@ -80,7 +80,10 @@ class Recorder(ThreadExecutor):
             if not opened:
                 work = self._call(lambda _, *values: factory(*values), None, arguments)
                 opened.extend(
-                    [work, self._timed(phase, lambda p: self._call(work.open, p, ()), parts)]
+                    [
+                        work,
+                        self._timed(phase, lambda p: self._call(work.open, p, (in_turn,)), parts),
+                    ]
                 )
                 opening, phase.tasks = phase.tasks, []
             else:
@@ -88,7 +91,7 @@ class Recorder(ThreadExecutor):
             work, states = opened
             message = self._call(lambda value: value, messages[-1], ())
             common = self._on_each_worker(phase, lambda spread: work.advance(message, spread))
-            results = self._timed(phase, lambda state: work.step(state, message), states)
+            results = self._timed(phase, lambda state: work.step(state, message, in_turn), states)
             phase.tasks = [a + b for a, b in zip(phase.tasks, opening, strict=True)]
             phase.returned = sizeof(results)
             self.idle_since = time.perf_counter()

@@ -31,6 +31,15 @@ def test_the_full_search_gives_one_model_everywhere(everywhere):
     assert all(result == results[0] for result in results)
 
 
+def test_threads_that_share_rows_agree_with_workers_that_share_features(everywhere):
+    table, y = wide_table(140_000)
+    settings = {"max_degree": 2, "max_terms": 11}
+    results = everywhere(
+        lambda n_jobs: bits(EarthRegressor(n_jobs=n_jobs, **settings).fit(table, y))
+    )
+    assert all(result == results[0] for result in results)
+
+
 def test_fastmars_on_a_weighted_table_gives_one_model_everywhere(everywhere):
     table, y = wide_table(6000)
     outputs, weight = np.column_stack([y, table["x3"]]), np.arange(6000) % 4

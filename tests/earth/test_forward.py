@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_friedman1
 
 from windfirm import EarthRegressor
-from windfirm.earth import shard
+from windfirm.earth import runs, shard
 from windfirm.earth.fast import ParentQueue
 from windfirm.earth.shard import Findings
 
@@ -34,10 +34,10 @@ def problem(seed, n_rows, weights, n_outputs, gaps, levels):
     return table, X, y, weight, random.uniform(0.5, 2, n_outputs)
 
 
-def check_steps(table, X, y, weight, output_weight, degree, max_terms, **spans):
+def check_steps(table, X, y, weight, output_weight, degree, max_terms, n_jobs=None, **spans):
     spans = {"minspan": 1, "endspan": 1} | spans
     model = EarthRegressor(
-        max_degree=degree, max_terms=max_terms, thresh=0, allow_linear=False, **spans
+        max_degree=degree, max_terms=max_terms, thresh=0, allow_linear=False, n_jobs=n_jobs, **spans
     )
     trace = model.fit(table, y, weight, output_weight).forward_trace_
     y = y * np.sqrt(output_weight / output_weight.sum())
@@ -62,6 +62,16 @@ def test_each_step_matches_brute_force(weights, n_outputs, gaps, levels):
 @pytest.mark.interpreted
 def test_each_step_matches_brute_force_with_everything_at_once():
     check_steps(*problem(2, 40, True, 2, True, 4), degree=2, max_terms=12)
+
+
+@pytest.mark.interpreted
+@pytest.mark.parametrize("width", [1, 2])
+def test_steps_match_brute_force_when_rows_are_summed_in_runs(monkeypatch, width):
+    monkeypatch.setattr(runs, "LEAST_ROWS", 9)
+    monkeypatch.setattr(runs, "ROWS_A_LEVEL", 1)
+    monkeypatch.setattr(runs, "WAVE", 8)
+    assert runs.count_runs(40, 4) == 4
+    check_steps(*problem(2, 40, True, 2, True, 4), degree=2, max_terms=12, n_jobs=width)
 
 
 @given(st.integers(0, 10**6), st.booleans(), st.sampled_from([0, 3]), st.integers(1, 6))
@@ -156,9 +166,9 @@ def test_fastmars_with_a_long_queue_is_the_full_search():
 def test_fastmars_searches_less_and_fits_almost_as_well(monkeypatch, fast_K, fast_h):
     pairs, search = [], shard.Shard.search
 
-    def counted(self, basis, numbers, parents, wanted):
+    def counted(self, basis, numbers, parents, wanted, spread):
         pairs.append(wanted.sum())
-        return search(self, basis, numbers, parents, wanted)
+        return search(self, basis, numbers, parents, wanted, spread)
 
     monkeypatch.setattr(shard.Shard, "search", counted)
     X, y = make_friedman1(500, noise=0.5, random_state=0)

@@ -96,10 +96,8 @@ class Basis:
         self.projections = with_room(self.projections, place, self._limit)
         dots = np.zeros((len(self.tasks), place + 1))
         step, triangle = np.zeros(place + 1), np.zeros(self.size + 1)
-        triangle[-1] = 1.0
+        triangle[-1], projection = 1.0, self.projections[place]
         arrays = self.table.factors, self.table.members, self.columns, self.vectors
-
-        projection = self.projections[place]
 
         def project(task: tuple[int, int, int]) -> int:
             return _project(*arrays, index, place, step, *task, dots, triangle, projection)

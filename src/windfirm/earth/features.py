@@ -9,6 +9,7 @@ from windfirm.data import Dataset
 from windfirm.earth import grid
 from windfirm.earth.basis import Column, vectors_held
 from windfirm.earth.rules import Rules
+from windfirm.earth.runs import count_runs
 from windfirm.earth.shard import CACHE_BYTES
 from windfirm.earth.targets import WIDEST_SPAN
 from windfirm.runtime import Ref
@@ -82,6 +83,10 @@ def _split(data: Dataset) -> list[range]:
     # A worker that spilled a group reads it back to take one column, beside the basis.
     most = max(1, int(min(most, executor.room() / 10 / (data.nbytes / n_features))))
     width = max(1, min(executor.width, data.n_rows * n_features // _LEAST_SHARD_CELLS))
+    # Threads that share one shard's rows evaluate each parent once, not once each.
+    n_runs = count_runs(data.n_rows, int(data.schema.n_levels.max())) if width > 1 else 1
+    if n_features <= most and n_runs >= width and not executor.remote:
+        return [range(n_features)]
     count = min(n_features, width * math.ceil(n_features / most / width))
     return [range(n_features * i // count, n_features * (i + 1) // count) for i in range(count)]
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from windfirm.earth.terms import MISSING_LEVEL
 from windfirm.jit import OutMatrix, OutVector, kernel, routine
+from windfirm.runtime import Spread
 from windfirm.scaling import unit_scale
 
 WIDE = 256  # past this many features, a coarser grid keeps the search's memory down
@@ -18,7 +19,7 @@ _NUMBER_SHIFT, _MOST_KNOTS = 23, 511  # missing numbers take the bin after the l
 _LEVEL_SHIFT, _MOST_LEVELS = 16, 65_535
 _MANY_LEVELS = 64
 _RARE_ROWS = 5
-_SORTED_CELLS = 2**22
+_LEAST_SORTED, _MOST_SORTED = 2**18, 2**22  # values at a time
 
 
 class Bins(NamedTuple):
@@ -36,23 +37,30 @@ class Bins(NamedTuple):
 
 
 def bin_features(
-    X: NDArray[Any], rows: NDArray[np.intp] | None, categories: Sequence[bool], wide: bool
+    X: NDArray[Any],
+    rows: NDArray[np.intp] | None,
+    categories: Sequence[bool],
+    wide: bool,
+    spread: Spread,
 ) -> tuple[NDArray[np.uint32], list[Bins]]:
     """Return the codes of the chosen rows, with a row for each feature, and the bins."""
     codes = np.empty((X.shape[1], len(X if rows is None else rows)), np.uint32)
-    all_bins, step = [], max(1, _SORTED_CELLS // len(X))
     limits = (127, 40) if wide else (_MOST_KNOTS, 96)
-    for start in range(0, len(codes), step):
+    step = max(1, _LEAST_SORTED // len(X), min(_MOST_SORTED // len(X), len(codes) // 4))
+
+    def bin_some(start: int) -> list[Bins]:
         columns = _transposed(X[:, start : start + step])
         columns = columns if rows is None else columns.take(rows, axis=1)
         ordered, sizes = np.sort(columns), np.empty((len(columns), 2), np.int64)
         _bin_numbers(columns, ordered, *limits, sizes, codes[start : start + step])
-        for j, (n_knots, n_values) in enumerate(sizes.tolist()):
-            if categories[start + j]:
-                all_bins.append(_bin_levels(columns[j], codes[start + j]))
-            else:
-                all_bins.append(Bins(n_knots, ordered[j, :n_knots].copy(), n_knots == n_values))
-    return codes, all_bins
+        return [
+            _bin_levels(columns[j], codes[start + j])
+            if categories[start + j]
+            else Bins(n_knots, ordered[j, :n_knots].copy(), n_knots == n_values)
+            for j, (n_knots, n_values) in enumerate(sizes.tolist())
+        ]
+
+    return codes, [bins for some in spread(bin_some, range(0, len(codes), step)) for bins in some]
 
 
 def _transposed(X: NDArray[Any]) -> NDArray[np.float64]:

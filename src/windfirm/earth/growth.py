@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from windfirm.earth.basis import Basis, Column
 from windfirm.earth.candidate import Candidate
 from windfirm.earth.hinges import make_spans
+from windfirm.earth.pairs import CATEGORY, LEAST_ROWS, LINEAR_ONLY
 from windfirm.earth.refinement import refine
 from windfirm.earth.rules import Rules
-from windfirm.earth.search import CATEGORY, LEAST_ROWS, LINEAR_ONLY
 from windfirm.earth.shard import Findings, Shard
 from windfirm.earth.stopping import limit_reached
 from windfirm.earth.targets import Targets
@@ -54,9 +54,9 @@ class Growth:
         self._described = np.zeros((16, LEAST_ROWS + 1), np.int64)
         self._allowed = np.zeros((16, len(rules.kinds)), np.bool_)
 
-    def open(self, part: tuple[NDArray[Any], int]) -> Shard:
+    def open(self, part: tuple[NDArray[Any], int], spread: Spread) -> Shard:
         """Bin a group of features."""
-        return Shard(*part, self._rules, self._spans, self._targets)
+        return Shard(*part, self._rules, self._spans, self._targets, spread)
 
     def advance(self, step: Step, spread: Spread) -> Outcome:
         """Add the winner's terms, or first the intercept, and choose what to search next."""
@@ -87,12 +87,12 @@ class Growth:
             self._plan(step.queue, n_old)
         return Outcome(columns, rss, total, extent, self._searched, limit)
 
-    def step(self, shard: Shard, _: Step) -> Findings:
+    def step(self, shard: Shard, _: Step, spread: Spread) -> Findings:
         """Search one shard."""
         if not self._searched:
             return Findings(np.empty(0), np.empty(0, np.int64), None)
         wanted = np.ascontiguousarray(self._wanted[:, shard.first : shard.stop])
-        return shard.search(self._basis, self._searched, self._described_searched, wanted)
+        return shard.search(self._basis, self._searched, self._described_searched, wanted, spread)
 
     def _plan(self, queue: list[tuple[int, int]] | None, n_old: int) -> None:
         rules, n_parents = self._rules, len(self._parents)

@@ -8,7 +8,7 @@ products with the outputs. A new basis column changes these by its own dot produ
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -133,7 +133,7 @@ def open_hinges(
 @inline
 def update_hinges(
     cache: OutVector[np.float64],
-    sums: OutVector[np.float64],
+    sums: Any,
     gap: int,
     knots: OutVector[np.float64],
     unit: float,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.data import Schema
-from windfirm.earth.search import CATEGORY, LINEAR_ONLY, NUMBER
+from windfirm.earth.pairs import CATEGORY, LINEAR_ONLY, NUMBER
 from windfirm.parameters import FLAG, NONE, Allowed, among, check_parameters, number, whole
 
 IMPORTANCES = ("gcv", "rss", "nb_subsets")
@@ -52,6 +52,7 @@ class Rules(NamedTuple):
     fast_parents: int  # 0 searches every parent at every step
     fast_interval: int
     kinds: NDArray[np.int64]
+    most_levels: int
     apart: tuple[frozenset[int], ...]  # no term has two features of one set
     alone: frozenset[int]  # features that never interact
 
@@ -112,6 +113,7 @@ def make_rules(values: Mapping[str, Any], schema: Schema, n_rows: int) -> Rules:
         fast_parents=int(values["fast_K"]) if values["use_fast"] else 0,
         fast_interval=int(values["fast_h"]),
         kinds=kinds,
+        most_levels=int(levels.max()),
         apart=tuple(apart),
         alone=frozenset(alone),
     )

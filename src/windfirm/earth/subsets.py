@@ -5,6 +5,7 @@ products with the residuals and with each basis column. A subset's record is the
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def open_subsets(cache: OutVector[np.float64], moments: OutMatrix[np.float64]) -
 @routine
 def update_subsets(
     cache: OutVector[np.float64],
-    sums: OutVector[np.float64],
+    sums: Any,
     vector: int,
     projection: OutVector[np.float64],
 ) -> None:

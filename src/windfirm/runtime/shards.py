@@ -1,6 +1,6 @@
 """Shards that keep state between steps, and the host that serves them in one process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
 from windfirm.runtime.spreading import Spread, in_turn
@@ -20,13 +20,13 @@ class Stepper(Protocol):
 class ShardWork(Protocol):
     """A method's side of sharded work. All state must follow from the parts and the messages."""
 
-    def open(self, part: Any, /) -> Any:
-        """Return the state of one shard."""
+    def open(self, part: Any, spread: Spread, /) -> Any:
+        """Return the state of one shard. `spread` has threads only for a process's lone shard."""
 
     def advance(self, message: Any, spread: Spread, /) -> Any:
         """Update what the shards of this process share; `spread` maps over its threads."""
 
-    def step(self, state: Any, message: Any, /) -> Any:
+    def step(self, state: Any, message: Any, spread: Spread, /) -> Any:
         """Update one shard and return its small result."""
 
 
@@ -58,21 +58,26 @@ class Shards:
 class Host:
     """The shards of one process."""
 
-    def __init__(self, work: ShardWork, spread: Spread) -> None:
+    def __init__(self, work: ShardWork, spread: Spread, n_threads: int) -> None:
         self._work = work
         self._spread = spread
+        self._lone_spread = spread if n_threads > 1 else in_turn
         self.states: dict[int, Any] = {}
         self.position = 0
         self.answers: tuple[Any, dict[int, Any]] = (None, {})
 
     def open(self, parts: dict[int, Any]) -> None:
         """Add shards, before the first message."""
-        self.states.update(zip(parts, self._spread(self._work.open, parts.values()), strict=True))
+        self.states.update(zip(parts, self._each(self._work.open, parts.values()), strict=True))
 
     def play(self, message: Any) -> None:
         """Take every shard through the next message."""
         common = self._work.advance(message, self._spread)
-        spread = self._spread if len(self.states) > 1 else in_turn
-        results = spread(lambda state: self._work.step(state, message), self.states.values())
+        results = self._each(self._work.step, self.states.values(), message)
         self.answers = common, dict(zip(self.states, results, strict=True))
         self.position += 1
+
+    def _each(self, call: Callable[..., Any], items: Collection[Any], *rest: Any) -> list[Any]:
+        if len(items) == 1:
+            return [call(item, *rest, self._lone_spread) for item in items]
+        return self._spread(lambda item: call(item, *rest, in_turn), items)

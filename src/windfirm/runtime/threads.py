@@ -171,7 +171,7 @@ class ThreadExecutor(Executor):
     def _stepper(
         self, factory: Callable[..., ShardWork], parts: list[Any], arguments: tuple[Any, ...]
     ) -> Stepper:
-        host = Host(factory(*_resolve(arguments)), self._threads.map)
+        host = Host(factory(*_resolve(arguments)), self._threads.map, self.width)
         host.open(dict(enumerate(_resolve(parts))))
         return _LocalStepper(host, self.watch.check)
 

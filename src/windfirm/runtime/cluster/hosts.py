@@ -150,7 +150,7 @@ def _open(lease: str, recipe: Any, parts: dict[int, Any], _token: Any) -> None:
             worker, threads = get_worker(), worker_threads()
             threading.Thread(target=_evict, args=(worker, lease, threads), daemon=True).start()
             factory, arguments = recipe
-            tenant.host = Host(factory(*arguments), threads.map)
+            tenant.host = Host(factory(*arguments), threads.map, threads.count)
         tenant.host.open({k: part for k, part in parts.items() if k not in tenant.host.states})
 
 
