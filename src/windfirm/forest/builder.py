@@ -163,7 +163,7 @@ class _Grower:
             self.words = np.empty(needed, np.int32)
         work = self.work
         if len(seeds) == 1 and weights.size:
-            work, given = narrowed(work, int(np.count_nonzero(weights > 0))), weights
+            work, given = narrowed(work, int(np.count_nonzero(weights.view(np.int32)))), weights
             weights = work.amounts[TARGET * work.stride :][: ground.n_rows]
             weights[:] = given[0]
         starts, importances = np.zeros(len(seeds) + 1, np.int64), np.zeros(n_features)
