@@ -17,6 +17,7 @@ import windfirm as wf
 from benchmarks.cases.theilsen import cloud, many_series, plane, points_on_line
 from benchmarks.contender import peak_bytes
 from benchmarks.forest_data import clusters, friedman, words
+from windfirm.bagging.slicing import size_of
 
 
 def forest(name, rows=100_000, features=20, trees=8, **options):
@@ -24,8 +25,9 @@ def forest(name, rows=100_000, features=20, trees=8, **options):
     return estimating(name, data, n_estimators=trees, random_state=0, **options)
 
 
-def sparse_forest(trees):
-    data = words(20_000, 50_000, 5)
+def sparse_forest(trees=4, rows=20_000, dtype=np.float32):
+    data = words(rows, 50_000, 5)
+    data["X"] = data["X"].astype(dtype)
     return estimating("RandomForestClassifier", data, n_estimators=trees, random_state=0)
 
 
@@ -53,7 +55,7 @@ def estimating(name, data, **options):
         model = getattr(wf, name)(n_jobs=n_jobs, **options).fit(X, y)
         return sum(tree.nbytes for grove in getattr(model, "groves_", ()) for tree in grove.trees)
 
-    return getattr(X, "nbytes", 0) + y.nbytes, fit
+    return size_of(X) + y.nbytes, fit
 
 
 def calling(name, data, first, **options):
@@ -84,6 +86,22 @@ GROWTH = {
     },
     "random forest classifier": (RFC, {"rows": 10**6}),
     "extra trees classifier": (ETC, {"rows": 10**6}),
+    "extra trees with quantiles": (partial(ET, quantiles=True), {"rows": 10**6}),
+    "balanced random forest": (partial(RFC, class_weight="balanced_subsample"), {"rows": 10**6}),
+    "random forest, 10 features": (
+        partial(RF, rows=200_000, features=10, trees=4),
+        {"rows": 2 * 10**6},
+    ),
+    "random forest, 2 features": (
+        partial(RF, rows=500_000, features=2, trees=2),
+        {"rows": 5 * 10**6},
+    ),
+    "extra trees, 2 features": (
+        partial(ET, rows=500_000, features=2, trees=2),
+        {"rows": 5 * 10**6},
+    ),
+    "sparse float64": (partial(sparse_forest, dtype=np.float64), {"rows": 200_000}),
+    "sparse float32": (sparse_forest, {"rows": 200_000}),
     "Earth": (earth, {"rows": 200_000, "features": 200, "terms": 201}),
     "Theil–Sen": (planes, {"rows": 10**6, "features": 100, "subsets": 10**6}),
     "exact line": (line, {"points": 4 * 10**6}),

@@ -211,3 +211,13 @@ def test_a_text_column_that_was_empty_at_fit_takes_text_later(name, tmp_path):
     wf.save(getattr(wf, name)().fit(X, X.x), tmp_path / "model")
     model = wf.load(tmp_path / "model")
     np.testing.assert_array_equal(model.predict(X.assign(note="new")), model.predict(X))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32])
+@pytest.mark.parametrize("values", [[0, 1], [1, 1], [9, 0, 3], [-2, 5], [70_000, 2]])
+def test_whole_labels_are_coded_by_their_order(values, dtype):
+    labels = np.array(values * 3).astype(dtype)
+    codes, classes = check_target(labels, len(labels), Needs(classes=True))
+    expected, places = np.unique(labels, return_inverse=True)
+    assert (classes.dtype, codes.dtype) == (labels.dtype, np.int32)
+    assert (classes.tolist(), codes.tolist()) == (expected.tolist(), places.tolist())

@@ -199,6 +199,18 @@ def test_constant_candidates_do_not_end_growth(as_sparse):
 
 
 @pytest.mark.interpreted
+def test_empty_columns_between_sparse_features_shift_only_their_numbers():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 12)) * (random.random((300, 12)) < np.geomspace(0.01, 0.9, 12))
+    y, places = X.sum(axis=1), np.cumsum([3, 1, 1, 90, 1, 2, 400, 1, 1, 7, 1, 1])
+    spread = np.zeros((300, 600))
+    spread[:, places] = X
+    model = wf.RandomForestRegressor(1, bootstrap=False, min_samples_leaf=20, random_state=0)
+    expected = model.fit(padded(X), y).estimators_[0].tree_.feature
+    found = model.fit(sparse.csr_array(spread), y).estimators_[0].tree_.feature
+    assert found.tolist() == np.where(expected < 0, expected, places[expected]).tolist()
+
+
 def test_sparse_nodes_with_many_entries_get_the_best_split():
     random = np.random.default_rng(0)
     X = random.normal(size=(60, 12)) * (random.random((60, 12)) < 0.8)

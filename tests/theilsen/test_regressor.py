@@ -373,3 +373,9 @@ def test_the_summary_gives_a_dates_slope_with_its_unit():
     X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=9)})
     summary = wf.TheilSenRegressor().fit(X, np.arange(9) * 100).summary()
     assert "0.00115741 a second, 36525 a year" in summary
+
+
+def test_the_summary_spells_out_control_characters():
+    X = pd.DataFrame({"a\x1b[2J\nb": [0.0, 1, 2, 3]})
+    summary = wf.TheilSenRegressor().fit(X, [1, 3, 5, 7]).summary()
+    assert summary.splitlines()[-1].split() == ["a\\x1b[2J\\nb", "2"]
