@@ -74,7 +74,7 @@ def _sparse_scratch(n_rows: int, n_features: int, n_entries: int, channels: int)
     return [
         np.empty(2 * n_entries + 1, np.int32),
         np.empty(257, np.int32),
-        np.zeros(n_features, np.int32),
+        np.zeros(n_features, np.uint8),
         np.zeros(n_rows, np.int32),
         np.empty(n_rows, np.int32),
         np.empty(channels),

@@ -23,8 +23,11 @@ from windfirm.forest.state import (
 )
 from windfirm.jit import inline, routine
 from windfirm.simd.chance import random_bits
-from windfirm.simd.memory import choose, wide
+from windfirm.simd.loops import steps
+from windfirm.simd.memory import choose, prefetch, wide
 from windfirm.simd.single import LANES, below, first, lane_of, largest, splat, uniform, where
+
+ROWS_AHEAD = 4
 
 
 class Run(NamedTuple):
@@ -84,7 +87,7 @@ def _collect(data: Sparse, work: Work, node: Node, tried: int, count: int, by_ro
         for i in range(tried, tried + count):
             feature = work.features[i]
             by_columns += data.column_start[feature + 1] - data.column_start[feature]
-    if by_columns + count < by_rows * (4 if everything else 0.5):
+    if by_columns + count < by_rows * (4 if everything else 0.25):
         for i in range(tried, tried + count):
             feature = work.features[i]
             for entry in range(data.column_start[feature], data.column_start[feature + 1]):
@@ -96,9 +99,14 @@ def _collect(data: Sparse, work: Work, node: Node, tried: int, count: int, by_ro
     for i in range(tried, tried + marked):
         data.drawn[work.features[i]] = 1
     for j in range(node.start, node.end):
-        for i in range(data.row_start[work.rows[j]], data.row_start[work.rows[j] + 1]):
-            data.found[n_found] = data.row_entry[i]
+        later = data.row_start[work.rows[j + ROWS_AHEAD]]
+        for line in range(4):
+            prefetch(data.row_feature, later + line * LANES)
+        for i in steps(data.row_start[work.rows[j]], data.row_start[work.rows[j] + 1], 1):
+            data.found[n_found] = i
             n_found += data.drawn[data.row_feature[i]] | int(everything)
+    for i in steps(0, n_found, 1):
+        data.found[i] = data.row_entry[data.found[i]]
     for i in range(tried, tried + marked):
         data.drawn[work.features[i]] = 0
     _sort(data.found, n_found, data.column_start[data.n_features], data.digits)

@@ -94,7 +94,7 @@ class Sparse(NamedTuple):
     row_entry: Vector[np.int32]
     found: OutVector[np.int32]  # the candidates' entries in the node, and as much again to sort
     digits: OutVector[np.int32]
-    drawn: OutVector[np.int32]  # by feature: whether it is a candidate
+    drawn: OutVector[np.uint8]  # by feature: whether it is a candidate
     place: OutVector[np.int32]  # by row: its place in the node, if it is there
     channel: OutVector[np.int32]  # by place: its class's channel
     running: OutVector[np.float64]  # by channel
