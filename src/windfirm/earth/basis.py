@@ -92,11 +92,12 @@ class Basis:
     def append(self, term: Term, index: int, spread: Spread) -> Column | None:
         """Add a registered term, unless the basis already spans it."""
         place = self.n_outputs + self.size
-        self.vectors = with_room(self.vectors, place, self._limit)
-        self.projections = with_room(self.projections, place, self._limit)
+        if place == len(self.vectors):
+            self.vectors = with_room(self.vectors, place, self._limit)
+            self.projections = with_room(self.projections, place, self._limit)
         dots = np.zeros((len(self.tasks), place + 1))
         step, triangle = np.zeros(place + 1), np.zeros(self.size + 1)
-        triangle[-1], projection = 1.0, self.projections[place]
+        triangle[-1], projection = 1.0, np.empty(self.n_outputs)
         arrays = self.table.factors, self.table.members, self.columns, self.vectors
 
         def project(task: tuple[int, int, int]) -> int:
@@ -110,9 +111,11 @@ class Basis:
         if state == _REJECTED:
             return None
         self.size += 1
-        projection = projection.copy()
+        self.projections[place] = projection
         self.rss = max(0.0, self.rss - math.hypot(*projection.tolist()) ** 2)
-        scale = math.prod([self.places[factor.feature][1] for factor in term if factor.has_slope])
+        scale = 1.0
+        for factor in term:
+            scale *= self.places[factor.feature][1] if factor.has_slope else 1
         return Column(term, triangle, projection, scale)
 
 

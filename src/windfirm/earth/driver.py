@@ -1,6 +1,8 @@
 """Fit one model: grow the basis, prune it to the best size, and smooth it if asked."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +78,7 @@ def fit_model(problem: Problem, folds: Sequence[Fold] = (), size: int | None = N
     size = min(size or n_terms, n_terms, rules.max_kept_terms)
     pruning = PruningTrace(path.order, path.mse, rules.gcv(path.mse, sizes, n_rows), cv_mse, size)
 
-    kept = np.sort(path.order[:size])
+    kept = sorted(path.order[:size].tolist())
     terms = [grown.columns[index].term for index in kept]
     coefficients, mse = path.coefficients[size - 1, kept], float(path.mse[size - 1])
     if rules.smooth:
@@ -98,8 +100,8 @@ def held_out_residuals(problem: Problem, folds: Sequence[Fold], size: int | None
 
 
 def _trace(grown: Grown, rules: Rules, targets: Targets) -> ForwardTrace:
-    falls = np.square([column.projection for column in grown.columns]).sum(axis=1)
-    rss = grown.rss + np.append(np.cumsum(falls[:0:-1])[::-1], 0.0)
+    falls = [math.hypot(*column.projection.tolist()) ** 2 for column in grown.columns[:0:-1]]
+    rss = grown.rss + np.array([*accumulate(falls, initial=0.0)][::-1])
     mse = in_units(rss, grown.columns, targets)
     gcv = rules.gcv(mse, np.arange(1, len(mse) + 1), len(targets.y))
     terms = [column.term for column in grown.columns]

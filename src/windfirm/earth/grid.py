@@ -89,7 +89,7 @@ def _bin_levels(x: NDArray[np.float64], codes: NDArray[np.uint32]) -> Bins:
 def scaled_knots(bins: Bins) -> NDArray[np.float64]:
     """Return the knots in units in which their squares can neither overflow nor vanish."""
     knots = bins.knots
-    return knots * unit_scale(knots[-1] - knots[0]) if len(knots) else knots
+    return knots * unit_scale(knots.item(-1) - knots.item(0)) if len(knots) else knots
 
 
 @kernel

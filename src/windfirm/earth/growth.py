@@ -121,7 +121,10 @@ class Growth:
             new.append(Factor(feature, "missing"))
             mirrors.append(Factor(feature, "present"))
         if winner.knot is not None and self._knot_pays(winner):
-            left, right = (Factor(feature, side, winner.knot) for side in ("left", "right"))
+            left, right = (
+                Factor(feature, "left", winner.knot),
+                Factor(feature, "right", winner.knot),
+            )
             if winner.new_line:
                 # The smaller hinge is nearly spanned by the larger, so it goes first.
                 new += [left, right] if winner.left_is_smaller else [right, left]

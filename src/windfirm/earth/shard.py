@@ -1,6 +1,7 @@
 """Search a group of features for the best candidate, keeping the caches between steps."""
 
 import functools
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,14 +109,11 @@ class Shard:
         if has_levels:
             self._capacity = min(self._capacity, max(64, 4 * n_terms))
         record = subsets.DOTS + self._n_outputs + self._capacity
-        ends = np.cumsum([
-            hinges.HEAD + (size or own.size * record)
-            for size, own in zip(self._sizes, self._bins, strict=True)
-        ])  # fmt: skip
-        self._layout[1:, pairs.CACHE_AT] = ends
-        self._ends = [0, *ends.tolist()]
+        sizes = zip(self._sizes, self._bins, strict=True)
+        lengths = [hinges.HEAD + (size or own.size * record) for size, own in sizes]
+        self._layout[:, pairs.CACHE_AT] = self._ends = ends = [*accumulate(lengths, initial=0)]
         share = CACHE_BYTES * len(self._bins) // len(self._rules.kinds)
-        self._most_slots = max(1, share // (8 * int(ends[-1])))
+        self._most_slots = max(1, share // (8 * ends[-1]))
         self._slots: dict[int, int] = {}
         width = max(max(own.size for own in self._bins) + hinges.FIRST_KNOT, record * has_levels)
         caches, seen = np.empty((1, ends[-1])), np.empty((1, len(self._bins)), np.int64)

@@ -79,5 +79,5 @@ class Host:
 
     def _each(self, call: Callable[..., Any], items: Collection[Any], *rest: Any) -> list[Any]:
         if len(items) == 1:
-            return [call(item, *rest, self._lone_spread) for item in items]
+            return [call(*items, *rest, self._lone_spread)]
         return self._spread(lambda item: call(item, *rest, in_turn), items)

@@ -82,7 +82,8 @@ class Threads:
     def close(self) -> None:
         """Let running calls end, and start no others."""
         self._check = _refuse
-        wait([helper for helper in self._helping if not helper.cancel()])
+        if running := [helper for helper in self._helping if not helper.cancel()]:
+            wait(running)
 
 
 def _refuse() -> None:
