@@ -68,6 +68,11 @@ def gaps(column: Any) -> NDArray[np.bool_]:
     return np.asarray(pc.is_null(column, nan_is_null=True))
 
 
+def count_gaps(column: Any) -> int:
+    """Count a column's missing values."""
+    return int(pc.sum(pc.is_null(column, nan_is_null=True), min_count=0).as_py())
+
+
 def rows_with_gaps(table: Any) -> NDArray[np.bool_]:
     """Mark the rows that have a missing value in any column."""
     return functools.reduce(np.logical_or, map(gaps, table.columns))

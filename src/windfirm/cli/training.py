@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils import get_tags
 
 from windfirm.cli.messages import aligned, say
-from windfirm.cli.rows import Roles, Rows, gaps, labelled_rows, rows_with_gaps, split_names
+from windfirm.cli.rows import Roles, Rows, count_gaps, labelled_rows, rows_with_gaps, split_names
 from windfirm.data.frames import kind_of
 from windfirm.data.tables.columns import Reading
 from windfirm.data.tables.formats import RankingFile
@@ -120,7 +120,7 @@ def _describe(file: TableFile, table: Any, name: str) -> str:
         words.append(f"{len(column.unique().drop_null()):,} levels")
     elif notation and notation != ".":
         words.append("decimal comma" if notation == "," else notation)
-    if missing := gaps(column).sum():
+    if missing := count_gaps(column):
         words.append(f"{missing:,} missing")
     return ", ".join(words)
 
@@ -154,7 +154,7 @@ def choose_task(request: Request, file: TableFile, roles: Roles, y: NDArray[Any]
 def check_gaps(request: Request, estimator: Any, X: Any) -> None:
     """Refuse missing values that the model does not take, naming the option that helps."""
     if isinstance(X, pa.Table) and not get_tags(estimator).input_tags.allow_nan:
-        for name in (name for name in X.column_names if gaps(X[name]).any()):
+        for name in (name for name in X.column_names if count_gaps(X[name])):
             raise ValueError(
                 f"column {name!r} has missing values, which {request.model} does not accept; "
                 "pass --complete-rows to leave those rows out, or --drop the column"
