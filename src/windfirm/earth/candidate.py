@@ -1,6 +1,6 @@
 """The best way to extend a parent with a feature, as read from a cache."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,8 @@ from windfirm.earth.grid import Bins
 from windfirm.earth.terms import MISSING_LEVEL
 
 
-class Candidate(NamedTuple):
+@dataclass(slots=True)
+class Candidate:
     """A subset of levels, a knot, or with neither a plain line."""
 
     parent: int

@@ -1,6 +1,7 @@
 """Divide the features into shards, and reach single columns, wherever the data lies."""
 
 import math
+from bisect import bisect_right
 from typing import Any
 
 from numpy.typing import NDArray
@@ -26,6 +27,7 @@ class FeatureShards:
         self.executor = data.executor
         self._data = data
         self._groups = _split(data)
+        self._firsts = [group.start for group in self._groups]
         self._columns: dict[int, Ref[Any]] = {}
         self._parts: list[tuple[Ref[Any], int]] = []
 
@@ -63,13 +65,13 @@ class FeatureShards:
         """Return each group of columns with the position of its first."""
         if not self._parts:
             refs = self._data.column_groups(self._groups)
-            self._parts = [(ref, g.start) for ref, g in zip(refs, self._groups, strict=True)]
+            self._parts = list(zip(refs, self._firsts, strict=True))
         return self._parts
 
     def column(self, feature: int) -> Ref[Any]:
         """Return one feature, which then travels from worker to worker."""
         if feature not in self._columns:
-            ref, first = next(part for part in reversed(self.parts()) if part[1] <= feature)
+            ref, first = self.parts()[bisect_right(self._firsts, feature) - 1]
             self._columns[feature] = self.executor.keep(
                 _column, ref, feature - first, self.executor.remote
             )

@@ -176,7 +176,8 @@ class Growth:
         self._allowed = with_room(self._allowed, number, 4 * number)
         barred = used.union(*(group for group in rules.apart if group & used))
         self._allowed[number] = True
-        self._allowed[number, list(barred | rules.alone) if term else []] = False
+        for feature in barred | rules.alone if term else ():
+            self._allowed[number, feature] = False
 
         endspan = rules.endspan
         if rules.adjust_endspan:

@@ -23,7 +23,7 @@ def limit_reached(
         return f"R² reached {1 - rules.thresh:g}"
     if gcvs[-1] > (1 - _WORST_GRSQ) * gcvs[0]:
         return f"GRSq fell below {_WORST_GRSQ}"
-    if rules.stop_by_gcv and min(gcvs[-_PATIENCE:]) > min(gcvs):
+    if rules.stop_by_gcv and min(gcvs) not in gcvs[-_PATIENCE:]:
         return f"GCV did not improve for {_PATIENCE} steps"
     return ""
 

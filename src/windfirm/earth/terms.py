@@ -103,7 +103,8 @@ class TermTable:
         """Append `term` and return its index; `places` gives each feature's row and scale."""
         self.factors = with_room(self.factors, self.size, 4 * self.size)
         entry = self.factors[self.size]
-        entry.fill(END)
+        if len(term) < len(entry):
+            entry[len(term), SHAPE] = END
         for position, (feature, kind, knot, low, high, levels) in enumerate(term):
             shape, sign = KINDS[kind]
             if shape == SUBSET:
