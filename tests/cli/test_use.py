@@ -200,7 +200,8 @@ def test_check_describes_this_machine(run):
 def test_check_compiles_on_every_worker_or_names_those_that_differ(run, cluster, monkeypatch):
     command = f"check --cluster {cluster.scheduler.address} --workers 3"
     assert run(command).stdout.count("1 threads, 4.0 GB, kernels ready") == 3
-    monkeypatch.setattr(checking, "version", lambda _: "9.9")
+    newer = checking.package_versions() | {"windfirm": "9.9"}
+    monkeypatch.setattr(checking, "package_versions", lambda: newer)
     result = run(command, fails=True)
     assert "(client: 9.9)" in result.stdout
     assert "install windfirm 9.9 on tcp://127.0.0.1" in result.stderr
