@@ -211,6 +211,7 @@ def test_empty_columns_between_sparse_features_shift_only_their_numbers():
     assert found.tolist() == np.where(expected < 0, expected, places[expected]).tolist()
 
 
+@pytest.mark.interpreted
 def test_sparse_nodes_with_many_entries_get_the_best_split():
     random = np.random.default_rng(0)
     X = random.normal(size=(60, 12)) * (random.random((60, 12)) < 0.8)

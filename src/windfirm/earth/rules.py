@@ -58,8 +58,7 @@ class Rules(NamedTuple):
 
     def gcv(self, mse: Any, n_terms: Any, n_rows: int) -> Any:
         """Generalised cross-validation; infinite once the terms have used up the rows."""
-        half = self.penalty / 2
-        spare = (n_rows + half - (1 + half) * n_terms) / n_rows
+        spare = 1 - (n_terms + self.penalty * (n_terms - 1) / 2) / n_rows
         if isinstance(spare, float):
             return mse / spare**2 if spare > 0 else math.inf
         return np.divide(mse, spare**2, out=np.full(len(spare), np.inf), where=spare > 0)
