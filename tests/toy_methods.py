@@ -42,6 +42,14 @@ def logged(spec, values, folder, pause):
     return spec * values.sum()
 
 
+def held_after(spec, values, folder, count):
+    """Be `logged`, but after `count` runs wait for a file named go."""
+    (runs := folder / "runs").touch()
+    while len(runs.read_text().splitlines()) >= count and not (folder / "go").exists():
+        time.sleep(0.01)
+    return logged(spec, values, folder, 0.03)
+
+
 class RunningSums:
     """Each shard adds its part times the sum of all messages so far."""
 

@@ -42,12 +42,17 @@ def test_a_stream_redoes_only_what_was_lost(client, tmp_path, victims):
     results = {}
     with open_executor() as executor:
         data = executor.share(VALUES)
-        for index, result in executor.stream(toy.logged, range(48), data, tmp_path, 0.03):
+        for index, result in executor.stream(toy.held_after, range(48), data, tmp_path, 24):
             results[index] = result
             if len(results) == 24:
-                kill(worker_pids(client)[:victims])
+                dead = worker_pids(client)[:victims]
+                kill(dead)
+                (tmp_path / "go").touch()
     assert results == {i: i * VALUES.sum() for i in range(48)}
-    assert len(runs(tmp_path)) <= 48 + 8
+    # One task may have slipped past the gate beside the 24th, and died with its worker.
+    assert len(runs(tmp_path)) <= 48 + 1
+    by_the_living = [spec for spec, pid in runs(tmp_path) if int(pid) not in dead]
+    assert len(by_the_living) == len(set(by_the_living))
 
 
 @pytest.mark.slow

@@ -249,14 +249,13 @@ def test_a_forked_process_gets_threads_of_its_own():
 
 
 def test_closing_waits_for_running_tasks_and_keeps_their_threads():
-    started, ended = threading.Event(), []
+    both, ended = threading.Barrier(2, timeout=20), []
 
     def work(_):
+        both.wait()
         if threading.current_thread().name.startswith("windfirm"):
-            started.set()
             time.sleep(0.2)
             ended.append(threading.current_thread())
-        assert started.wait(20)
 
     with open_executor(2, local=True) as executor:
         next(executor.stream(work, range(2)))

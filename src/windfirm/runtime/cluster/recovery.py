@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from distributed import KilledWorker
 from distributed.client import FutureCancelledError
@@ -22,6 +22,11 @@ _LOSSES = (FutureCancelledError, KilledWorker, WorkerLost)
 _MOST_SETBACKS = 5
 # Dask blames every task queued on a worker that dies, so one KilledWorker proves nothing.
 _MOST_BLAME = 3
+
+
+class _Task(NamedTuple):
+    number: int
+    wipeouts: int  # The roster's count when the task started; a later one strands it.
 
 
 class Recovery:
@@ -62,24 +67,29 @@ class Recovery:
         that may be under way at once.
         """
         arrivals: SimpleQueue[tuple[Any, Any, BaseException | None]] = SimpleQueue()
-        pending: dict[Any, int] = {}
+        pending: dict[Any, _Task] = {}
         blame: Counter[int] = Counter()
         due = list(range(count))
         wipeouts = self._roster.wipeouts
+
+        def start(batch: list[int]) -> dict[Any, _Task]:
+            self._roster.workers()  # A wipeout that this wait sees is over before the tasks start.
+            tasks = [_Task(index, self._roster.wipeouts) for index in batch]
+            return dict(zip(launch(batch), tasks, strict=True))
+
         try:
             while due or pending:
                 room = max(0, window() - len(pending)) if window else len(due)
                 batch, due = due[:room], due[room:]
                 if batch:
-                    futures = self.persist(functools.partial(launch, batch))
-                    for index, future in zip(batch, futures, strict=True):
-                        pending[future] = index
+                    for future, task in self.persist(functools.partial(start, batch)).items():
+                        pending[future] = task
                         self._download(future, arrivals)
                 lost: dict[int, BaseException] = {}
                 for future, result, error in _drain(arrivals):
                     if future not in pending:
                         continue
-                    index = pending.pop(future)
+                    index = pending.pop(future).number
                     self._abandon(future)
                     if error is None:
                         self._setbacks = 0
@@ -92,9 +102,9 @@ class Recovery:
                         raise error
                 workers = self._roster.refresh()
                 wiped, wipeouts = wipeouts != self._roster.wipeouts, self._roster.wipeouts
-                for future, index in list(pending.items()) if wiped or pins else ():
-                    if wiped or (pins and pins[index] not in workers):
-                        lost[pending.pop(future)] = WorkerLost()
+                for future, task in list(pending.items()) if wiped or pins else ():
+                    if task.wipeouts != wipeouts or (pins and pins[task.number] not in workers):
+                        lost[pending.pop(future).number] = WorkerLost()
                         self._abandon(future)
                 if lost:
                     killed = [index for index in lost if isinstance(lost[index], KilledWorker)]
