@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import windfirm as wf
-from windfirm.forest import fields, growth
+from windfirm.forest import fields, growth, keys
 
 WHOLE = {"bootstrap": False, "max_features": None, "random_state": 0}
 CRITERIA = ["squared_error", "poisson", "gini", "entropy"]
@@ -212,12 +212,23 @@ def test_empty_columns_between_sparse_features_shift_only_their_numbers():
 
 
 @pytest.mark.interpreted
-def test_sparse_nodes_with_many_entries_get_the_best_split():
+def test_long_runs_that_are_found_through_sparse_rows_get_the_best_split():
     random = np.random.default_rng(0)
-    X = random.normal(size=(60, 12)) * (random.random((60, 12)) < 0.8)
-    y = np.where(np.arange(60) < 8, 100 + 5 * X[:, 1], 0)
-    X[:, 0] = np.arange(60) < 8
-    check_tree("squared_error", X, y, None, True)
+    X = random.normal(size=(1000, 3)).round(1)
+    few = np.arange(1000) < 80
+    X[:, 0], X[::9, 2] = 1 + few, np.nan
+    y = np.where(few, 100 + 5 * X[:, 1], 0)
+    check_tree("squared_error", X, y, None, True, max_depth=2)
+
+
+@settings(max_examples=60)
+@given(st.lists(st.floats(width=32), min_size=1, max_size=40), st.sampled_from([1, 70]))
+def test_keys_sort_as_their_values_do(values, repeats):
+    values = np.tile(np.array(values, np.float32), repeats)
+    joined = np.array([keys.key_of(value, row) for row, value in enumerate(values)])
+    keys.sort_keys(joined, len(joined), np.empty_like(joined), np.empty(257, np.int32))
+    assert keys.row_of(joined).tolist() == np.argsort(values, kind="stable").tolist()
+    assert_allclose([keys.value_of(key) for key in joined], np.sort(values), rtol=0)
 
 
 @pytest.mark.parametrize("as_sparse", [False, True])

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from windfirm.forest.ranks import sort_key
-from windfirm.forest.state import MARK_STEP, Sparse
+from windfirm.forest.keys import key_of, sort_keys
+from windfirm.forest.state import Sparse
 from windfirm.jit import OutVector, Vector, kernel
 from windfirm.simd.single import LANES
 
@@ -20,62 +20,45 @@ def sort_entries(X: scipy.sparse.csr_array) -> Sparse:
             f"X stores {X.nnz:,} values, and one tree can take {MOST_ENTRIES:,}; "
             "set max_samples to a quarter of the rows or less"
         )
-    row_start, row_feature = X.indptr.astype(np.int32), X.indices.astype(np.int32, copy=False)
-    counts = np.bincount(row_feature, minlength=X.shape[1])
-    column_start = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
-    keys = np.empty(X.nnz, np.int64)
-    _write_value_keys(X.data, keys)
-    keys.sort()
-    # Entries are dealt to their columns in order of value, so each column comes out sorted.
-    row_entry = np.empty(X.nnz, np.int32)
-    _deal_entries(keys, row_feature, column_start[:-1].copy(), row_entry)
-    del keys
-    entry_row, entry_value = np.empty(X.nnz, np.int32), np.empty(X.nnz, np.float32)
-    _place_entries(row_start, X.data, row_entry, entry_row, entry_value)
-    marked = np.arange(0, X.nnz + MARK_STEP, MARK_STEP, dtype=np.int32)
-    marks = np.searchsorted(column_start[1:-1], marked, "right").astype(np.int32)
-    entries = column_start, marks, entry_row, entry_value, row_start, row_feature, row_entry
-    return Sparse(X.shape[1], *entries, *_sparse_scratch(0, 0, 0, 0))
+    rows = X.indptr.astype(np.int32), X.indices.astype(np.int32, copy=False), X.data
+    column_start, entries = np.zeros(X.shape[1] + 2, np.int32), np.empty(X.nnz, np.int64)
+    _fill_columns(*rows, column_start, entries, np.empty(X.shape[0], np.int64))
+    return Sparse(X.shape[1], column_start[:-1], entries, *rows, *_sparse_scratch(0, 0, 0, 0))
 
 
 @kernel
-def _write_value_keys(values: Vector[np.float32], keys: OutVector[np.int64]) -> None:
-    for i in range(len(values)):
-        keys[i] = sort_key(values[i]) << 32 | i
-
-
-@kernel
-def _deal_entries(
-    keys: Vector[np.int64],
-    row_feature: Vector[np.int32],
-    next_entry: OutVector[np.int32],
-    row_entry: OutVector[np.int32],
-) -> None:
-    for key in keys:
-        i = key & 0x7FFFFFFF
-        row_entry[i] = next_entry[row_feature[i]]
-        next_entry[row_feature[i]] += 1
-
-
-@kernel
-def _place_entries(
+def _fill_columns(
     row_start: Vector[np.int32],
+    features: Vector[np.int32],
     values: Vector[np.float32],
-    row_entry: Vector[np.int32],
-    entry_row: OutVector[np.int32],
-    entry_value: OutVector[np.float32],
+    starts: OutVector[np.int32],
+    entries: OutVector[np.int64],
+    spare: OutVector[np.int64],
 ) -> None:
+    # Each start lies one place on at first, and dealing the entries turns it into the next.
+    for feature in features:
+        starts[feature + 2] += 1
+    for feature in range(2, len(starts)):
+        starts[feature] += starts[feature - 1]
     for row in range(len(row_start) - 1):
         for i in range(row_start[row], row_start[row + 1]):
-            entry_row[row_entry[i]], entry_value[row_entry[i]] = row, values[i]
+            entries[starts[features[i] + 1]] = key_of(values[i], row)
+            starts[features[i] + 1] += 1
+    digits = np.empty(257, np.int32)
+    for feature in range(len(starts) - 2):
+        sort_keys(entries[starts[feature] :], starts[feature + 1] - starts[feature], spare, digits)
 
 
 def _sparse_scratch(n_rows: int, n_features: int, n_entries: int, channels: int) -> list[Any]:
     return [
-        np.empty(2 * n_entries + 1, np.int32),
+        np.empty(n_entries + 1, np.int64),
+        np.empty(n_entries + n_rows + 1, np.int64),
         np.empty(257, np.int32),
         np.zeros(n_features, np.uint8),
-        np.zeros(n_rows, np.int32),
+        np.zeros(n_features, np.int32),
+        np.empty(n_features + 1, np.int32),
+        np.empty(n_features + 1, np.int32),
+        np.full(n_rows, -1, np.int32),
         np.empty(n_rows, np.int32),
         np.empty(channels),
         np.empty(3 * LANES),
@@ -85,6 +68,6 @@ def _sparse_scratch(n_rows: int, n_features: int, n_entries: int, channels: int)
 def with_scratch(data: Sparse, width: int) -> Sparse:
     """Give one thread its own scratch memory for targets of this `width`."""
     scratch = _sparse_scratch(
-        len(data.row_start) - 1, data.n_features, len(data.entry_row), width + 2
+        len(data.row_start) - 1, data.n_features, len(data.entries), width + 2
     )
     return Sparse._make([*data[: -len(scratch)], *scratch])

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from windfirm.forest.encoding import LARGEST
+from windfirm.forest.keys import MISSING, key_of, row_of
 from windfirm.forest.sparse import midway
 from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
 from windfirm.runtime import Spares, Spread
 from windfirm.simd.memory import as_float, as_word, doubles_at, prefetch, wide, words_at
 
-MISSING_KEY = 0x7FFFFFFF
 # A thread ranks at most so many long columns, and at least so many values.
 MOST_AT_ONCE, FEWEST_AT_ONCE = 16, 1 << 16
 
@@ -50,22 +50,13 @@ def rank_columns(spread: Spread, matrix: NDArray[np.float32], columns: NDArray[n
     spread(rank, [columns[start : start + step] for start in range(0, len(columns), step)])
 
 
-@inline
-def sort_key(value: np.float32) -> int:
-    """Return an integer that sorts as `value` does, with NaN last."""
-    word = as_word(value)
-    if value != value:
-        return MISSING_KEY
-    return word if word >= 0 else -(word & 0x7FFFFFFF)
-
-
 @kernel
 def _write_keys(
     matrix: Matrix[np.float32], columns: Vector[np.int32], keys: OutMatrix[np.int64]
 ) -> None:
     for row in range(len(matrix)):
         for k in range(len(columns)):
-            keys[k, row] = sort_key(matrix[row, columns[k]]) << 32 | row
+            keys[k, row] = key_of(matrix[row, columns[k]], row)
 
 
 @kernel
@@ -80,7 +71,7 @@ def _write_ranks(
         for key in keys[k]:
             rank += int(key >> 32 != previous)
             previous = key >> 32
-            ranks[k, key & 0x7FFFFFFF] = np.nan if previous == MISSING_KEY else rank
+            ranks[k, row_of(key)] = np.nan if previous == MISSING else rank
     for row in range(len(matrix)):
         for k in range(len(columns)):
             matrix[row, columns[k]] = ranks[k, row]

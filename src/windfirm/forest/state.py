@@ -38,7 +38,6 @@ BUCKET_BATCH = 2 * LANES
 MOST_BUCKETS = 256
 BUCKET_ROWS = 64
 FEW_ROWS = 32
-MARK_STEP = 32
 
 
 class Rules(NamedTuple):
@@ -82,20 +81,22 @@ class Dense(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    """Sparse features as entries sorted by column and value, with scratch memory for a search."""
+    """Sparse features by row, and sorted by column and value, with scratch memory for a search."""
 
     n_features: int
     column_start: Vector[np.int32]
-    marks: Vector[np.int32]  # the feature of one entry in `MARK_STEP`
-    entry_row: Vector[np.int32]
-    entry_value: Vector[np.float32]
+    entries: Vector[np.int64]  # keys of value and row
     row_start: Vector[np.int32]
     row_feature: Vector[np.int32]
-    row_entry: Vector[np.int32]
-    found: OutVector[np.int32]  # the candidates' entries in the node, and as much again to sort
+    row_value: Vector[np.float32]
+    hits: OutVector[np.int64]  # the candidates' entries in the node's rows, then room to sort
+    found: OutVector[np.int64]  # their keys, by feature
     digits: OutVector[np.int32]
     drawn: OutVector[np.uint8]  # by feature: whether it is a candidate
-    place: OutVector[np.int32]  # by row: its place in the node, if it is there
+    tally: OutVector[np.int32]  # by feature, all zero between nodes
+    listed: OutVector[np.int32]  # the candidates
+    bounds: OutVector[np.int32]  # their stretches of `found`
+    place: OutVector[np.int32]  # by row: its place in the node, or -1
     channel: OutVector[np.int32]  # by place: its class's channel
     running: OutVector[np.float64]  # by channel
     queue: OutVector[np.float64]  # by lane: the feature, threshold and missing side of a cut
