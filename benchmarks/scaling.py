@@ -3,6 +3,7 @@
 python -m benchmarks.scaling [PATTERN]
 """
 
+import ctypes
 import multiprocessing
 import re
 import sys
@@ -132,6 +133,7 @@ THREADS = {
 def measure(make, thread_counts, repeats):
     """Return the data's bytes, the most bytes beyond it and the model, and the best seconds."""
     data_bytes, fit = make()
+    ctypes.CDLL(None).malloc_trim(0)  # Or the fit reuses, unseen, what making the data freed.
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, seconds, extra = peak_bytes(), {count: [] for count in thread_counts}, None
     # In turns, so that a slow spell of the machine meets both counts.
