@@ -54,6 +54,13 @@ def test_forbidden_features_share_no_term(forbidden):
     assert {0, 1} <= set(features_of(model.basis_))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_huge_penalty_leaves_the_mean():
+    model = EarthRegressor(penalty=1e200).fit(X, y)
+    assert len(model.basis_) == 1
+    assert model.gcv_ == pytest.approx(y.var() / (1 - 1 / len(y)) ** 2)
+
+
 def test_pruning_controls():
     def fit(**settings):
         return EarthRegressor(thresh=0, **settings).fit(X, y)

@@ -67,7 +67,7 @@ def test_each_step_matches_brute_force_with_everything_at_once():
 @pytest.mark.interpreted
 @pytest.mark.parametrize("width", [1, 2])
 def test_steps_match_brute_force_when_rows_are_summed_in_runs(monkeypatch, width):
-    monkeypatch.setattr(runs, "LEAST_ROWS", 9)
+    monkeypatch.setattr(runs, "SHORTEST_RUN", 9)
     monkeypatch.setattr(runs, "ROWS_A_LEVEL", 1)
     monkeypatch.setattr(runs, "WAVE", 8)
     assert runs.count_runs(40, 4) == 4

@@ -64,7 +64,12 @@ class Schema(NamedTuple):
 @functools.lru_cache(maxsize=8)
 def array_schema(n_features: int) -> Schema:
     """Return the schema of an array of numbers without gaps."""
-    return Schema(tuple(Column(f"x{index}") for index in range(n_features)))
+    return Schema(tuple(map(Column, array_names(n_features))))
+
+
+def array_names(n_features: int) -> list[str]:
+    """Return the names that stand in for an array's."""
+    return [f"x{index}" for index in range(n_features)]
 
 
 def merge(schemas: Sequence[Schema]) -> Schema:

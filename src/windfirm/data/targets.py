@@ -10,6 +10,7 @@ from sklearn.utils import column_or_1d
 from windfirm.data.features import Needs
 
 _PIECE = 1 << 14
+_LONGEST_TABLE = 1 << 14
 
 
 def to_array(values: Any) -> NDArray[Any]:
@@ -86,7 +87,7 @@ def _code_classes(labels: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]
                 "needs classes; use a regressor"
             )
     codes = np.empty(len(labels), np.int32)
-    if labels.dtype.kind in "biuf" and labels.min() >= 0 and labels.max() < _PIECE:
+    if labels.dtype.kind in "biuf" and labels.min() >= 0 and labels.max() < _LONGEST_TABLE:
         # A table is several times quicker than sorting and searching.
         codes[:], present = labels, np.zeros(int(labels.max()) + 1, np.bool_)
         present[codes] = True

@@ -10,7 +10,7 @@ from windfirm.earth.evaluation import evaluate
 from windfirm.earth.targets import Targets, middle
 from windfirm.earth.terms import Factor, Term, TermTable, with_room
 from windfirm.jit import OutCube, OutMatrix, OutVector, kernel, routine
-from windfirm.runtime import Spread
+from windfirm.runtime import Spread, even_runs
 from windfirm.scaling import unit_scale
 
 BLOCK_ROWS = 1024
@@ -63,8 +63,8 @@ class Basis:
 
         small = self.n_rows * self._limit <= _ONE_TASK_VALUES
         n_tasks = 1 if small else 2 * math.ceil(self.n_rows / TASK_ROWS / 2)
-        edges = [self.n_rows * task // n_tasks for task in range(n_tasks + 1)]
-        self.tasks = [(edges[task], edges[task + 1], task) for task in range(n_tasks)]
+        runs = enumerate(even_runs(self.n_rows, n_tasks))
+        self.tasks = [(run.start, run.stop, task) for task, run in runs]
 
     def load(
         self, feature: int, values: NDArray[Any], spread: Spread, is_category: bool = False
@@ -92,9 +92,8 @@ class Basis:
     def append(self, term: Term, index: int, spread: Spread) -> Column | None:
         """Add a registered term, unless the basis already spans it."""
         place = self.n_outputs + self.size
-        if place == len(self.vectors):
-            self.vectors = with_room(self.vectors, place, self._limit)
-            self.projections = with_room(self.projections, place, self._limit)
+        self.vectors = with_room(self.vectors, place, self._limit)
+        self.projections = with_room(self.projections, place, self._limit)
         dots = np.zeros((len(self.tasks), place + 1))
         step, triangle = np.zeros(place + 1), np.zeros(self.size + 1)
         triangle[-1], projection = 1.0, np.empty(self.n_outputs)

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from operator import itemgetter
 from typing import Any
 
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from windfirm.earth.rules import Rules
 from windfirm.earth.runs import count_runs
 from windfirm.earth.shard import CACHE_BYTES
 from windfirm.earth.targets import WIDEST_SPAN
-from windfirm.runtime import Ref
+from windfirm.runtime import Ref, even_runs
 
 _SHARD_FEATURES, _WIDE_SHARD_FEATURES = 32, 128
 _LEAST_SHARD_CELLS = 20_000
@@ -27,7 +28,6 @@ class FeatureShards:
         self.executor = data.executor
         self._data = data
         self._groups = _split(data)
-        self._firsts = [group.start for group in self._groups]
         self._columns: dict[int, Ref[Any]] = {}
         self._parts: list[tuple[Ref[Any], int]] = []
 
@@ -65,13 +65,14 @@ class FeatureShards:
         """Return each group of columns with the position of its first."""
         if not self._parts:
             refs = self._data.column_groups(self._groups)
-            self._parts = list(zip(refs, self._firsts, strict=True))
+            self._parts = [(ref, own.start) for ref, own in zip(refs, self._groups, strict=True)]
         return self._parts
 
     def column(self, feature: int) -> Ref[Any]:
         """Return one feature, which then travels from worker to worker."""
         if feature not in self._columns:
-            ref, first = self.parts()[bisect_right(self._firsts, feature) - 1]
+            parts = self.parts()
+            ref, first = parts[bisect_right(parts, feature, key=itemgetter(1)) - 1]
             self._columns[feature] = self.executor.keep(
                 _column, ref, feature - first, self.executor.remote
             )
@@ -86,11 +87,11 @@ def _split(data: Dataset) -> list[range]:
     most = max(1, int(min(most, executor.room() / 10 / (data.nbytes / n_features))))
     width = max(1, min(executor.width, data.n_rows * n_features // _LEAST_SHARD_CELLS))
     # Threads that share one shard's rows evaluate each parent once, not once each.
-    n_runs = count_runs(data.n_rows, int(data.schema.n_levels.max())) if width > 1 else 1
+    n_runs = count_runs(data.n_rows, int(data.schema.n_levels.max()))
     if n_features <= most and n_runs >= width and not executor.remote:
         return [range(n_features)]
-    count = min(n_features, width * math.ceil(n_features / most / width))
-    return [range(n_features * i // count, n_features * (i + 1) // count) for i in range(count)]
+    count = width * math.ceil(n_features / most / width)
+    return [range(n_features)[run] for run in even_runs(n_features, count)]
 
 
 def _column(group: NDArray[Any], position: int, copy: bool) -> NDArray[Any]:

@@ -61,7 +61,7 @@ class Rules(NamedTuple):
         spare = 1 - (n_terms + self.penalty * (n_terms - 1) / 2) / n_rows
         if isinstance(spare, float):
             return mse / spare**2 if spare > 0 else math.inf
-        return np.divide(mse, spare**2, out=np.full(len(spare), np.inf), where=spare > 0)
+        return np.divide(mse, spare.clip(0) ** 2, out=np.full(len(spare), np.inf), where=spare > 0)
 
 
 def check_settings(values: Mapping[str, Any]) -> None:

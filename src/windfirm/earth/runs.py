@@ -16,7 +16,7 @@ from windfirm.jit import OutCube, OutMatrix, kernel
 from windfirm.runtime import Spares, Spread, even_runs, in_turn
 
 # Each run has sums of its own to clear and add up, so it needs many more rows than there are bins.
-LEAST_ROWS, ROWS_A_LEVEL = 1 << 16, 128
+SHORTEST_RUN, ROWS_A_LEVEL = 1 << 16, 128
 MOST_RUNS = 16
 # Threads share this many runs of passes before they meet.
 WAVE = 32
@@ -26,7 +26,7 @@ _plan_passes, _sum_run = kernel(plan_passes), kernel(sum_run)
 
 def count_runs(n_rows: int, most_levels: int) -> int:
     """Return a power of two, which most numbers of threads divide."""
-    count = min(MOST_RUNS, n_rows // max(LEAST_ROWS, ROWS_A_LEVEL * most_levels))
+    count = min(MOST_RUNS, n_rows // max(SHORTEST_RUN, ROWS_A_LEVEL * most_levels))
     return 1 << max(count.bit_length() - 1, 0)
 
 

@@ -25,7 +25,7 @@ class Checkpoint:
         identity = {"windfirm version": __version__, **identity}
         manifest = f"{self._root}/{_MANIFEST}"
         if not self._files.exists(manifest):
-            self._start()
+            self._make_folder()
             self._put(manifest, json.dumps(identity, indent=1).encode())
         kept = json.loads(self._files.cat_file(manifest))
         if different := [name for name in kept | identity if kept.get(name) != identity.get(name)]:
@@ -56,7 +56,7 @@ class Checkpoint:
         self._files.makedirs(self._folder_of(stage), exist_ok=True)
         self._put(f"{self._folder_of(stage)}/{index}", hashlib.sha256(content).digest() + content)
 
-    def _start(self) -> None:
+    def _make_folder(self) -> None:
         if not self._files.exists(self._root):
             self._files.makedirs(self._root, exist_ok=True)
             if hasattr(self._files, "chmod"):

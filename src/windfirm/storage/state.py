@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import windfirm
-from windfirm.data.schema import Column, Schema, array_schema
+from windfirm.data.schema import Column, Schema, array_names
 
 # Raise this when a release changes what a fitted attribute means.
 FORMAT = 2
@@ -89,7 +89,7 @@ def _flatten_schema(schema: Schema) -> list[Any]:
 
 def _rebuild_schema(names: list[str] | None, gaps: Any, special: list[Any]) -> Schema:
     flags = gaps.ravel().tolist()
-    labels = array_schema(len(flags)).names if names is None else names
+    labels = array_names(len(flags)) if names is None else names
     columns = [Column(name, has_missing=flag) for name, flag in zip(labels, flags, strict=True)]
     for index, kind, levels in special:
         columns[index] = columns[index]._replace(kind=kind, levels=tuple(levels))
