@@ -74,7 +74,8 @@ class Ground(NamedTuple):
 
 def prepare(spread: Any, X: Any, encoding: Encoding, targets: Targets, rules: Rules) -> Ground:
     """Do the work that trees on the same rows share."""
-    layout, order = lay_out(spread, X, encoding, rules), by_class(targets.labels, targets.width)
+    layout = lay_out(spread, X, encoding, rules)
+    order = by_class(targets.labels, targets.width) if targets.labelled else targets.labels
     return Ground(layout, encoding, targets, X.shape[0], order, Spares())
 
 

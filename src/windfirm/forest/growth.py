@@ -16,25 +16,16 @@ from windfirm.forest.shelves import branch, plant, shelve, take_next
 from windfirm.forest.state import (
     ABOVE,
     BELOW,
-    DEPTH,
     DRAFT,
     END,
-    FALL,
-    FEATURE,
-    KEPT,
-    KEPT_DEPTH,
-    KEPT_SEED,
     MADE,
     MIDDLE,
-    MISSING,
     MISSING_LEFT,
-    NODE,
     NONE_MISSING,
     QUESTION,
     SEED,
     START,
     TARGET,
-    THRESHOLD,
     TOTAL,
     TREE,
     UNIT,
@@ -47,6 +38,7 @@ from windfirm.forest.state import (
     Targets,
     Work,
 )
+from windfirm.forest.tournament import clear_seats, recall, take_best, wait
 from windfirm.forest.tree import HEADER
 from windfirm.jit import inline, kernel
 from windfirm.simd.loops import steps
@@ -94,18 +86,32 @@ def _kernel_for(layout: Any, name: str) -> Callable[..., bool]:
         """Go on growing the crop, and tell whether it is finished."""
         data, source, targets = raw(features), raw(origin), raw(outputs)
         crop, work, room = raw(trees), raw(scratch), raw(sections)
-        effort, seats = 0, 2 * rules.max_leaves
+        effort = 0
         while effort < EFFORT and work.progress[TREE] < crop.n_trees:
             tree = work.progress[TREE]
             nodes = crop.starts[tree] + HEADER
             first, last = take_next(work)
             for slot in steps(first, last, 1):
-                size = work.drafts[slot * DRAFT + END] - work.drafts[slot * DRAFT + START]
-                effort += size * (rules.max_features + LANES)
-                own = np.uint64(wide(work.drafts[slot * DRAFT + SEED]) << 32)
-                work.random[0] = crop.seeds[tree] ^ own
-                if size > 2 or not _settle_pair(data, targets, rules, work, slot):
-                    _split(data, source, targets, rules, work, slot)
+                draft = slot * DRAFT
+                start, end = wide(work.drafts[draft + START]), wide(work.drafts[draft + END])
+                effort += (end - start) * (rules.max_features + LANES)
+                work.random[0] = crop.seeds[tree] ^ np.uint64(wide(work.drafts[draft + SEED]) << 32)
+                if end - start <= 2 and _settle_pair(data, targets, rules, work, slot):
+                    continue
+                split, fall = recall(rules, work, draft)
+                if fall < 0:
+                    found = describe(targets, rules, work, start, end)
+                    if found.spread == 0:
+                        continue
+                    split = _search(data, rules, work, found, targets.labelled)
+                    fall = decrease(rules, found, split.gain)
+                    if split.score < 0 or fall < rules.min_decrease * work.scales[TOTAL]:
+                        continue
+                    if rules.max_leaves:
+                        wait(rules, work, draft, split, fall)
+                        continue
+                _apply(data, source, rules, work, draft, split)
+                work.falls[slot] = fall
             for slot in steps(first, last, 1):
                 if work.drafts[slot * DRAFT + MIDDLE]:
                     branch(targets.labelled, rules, source, work, crop.words, nodes, slot)
@@ -120,15 +126,9 @@ def _kernel_for(layout: Any, name: str) -> Callable[..., bool]:
                     ~plant(targets, rules, crop, work, tree),
                 )
                 work.progress[MADE] = 1
-                for i in steps(0, seats * (2 + KEPT), 1):
-                    work.waiting[i] = -1
-            elif work.progress[MADE] < seats - 1 and work.waiting[1] >= 0:
-                node = _take_best(work, seats)
-                kept = 2 * seats + KEPT * node
-                depth, seed = (
-                    int(work.waiting[kept + KEPT_DEPTH]),
-                    int(work.waiting[kept + KEPT_SEED]),
-                )
+                clear_seats(rules, work)
+            elif work.progress[MADE] < 2 * rules.max_leaves - 1 and work.waiting[1] >= 0:
+                node, depth, seed = take_best(rules, work)
             else:
                 pack(targets, rules, crop, work, room, tree)
                 work.progress[TREE], work.progress[MADE] = tree + 1, 0
@@ -145,30 +145,9 @@ grow_dense, grow_sparse = _kernel_for(Dense, "grow_dense"), _kernel_for(Sparse, 
 
 
 @inline
-def _split(
-    data: Any, source: Source, targets: Targets, rules: Rules, work: Work, slot: int
-) -> None:
-    """Find a draft's best split and part its rows or, in best-first growth, let it wait."""
-    draft, seats = slot * DRAFT, 2 * rules.max_leaves
+def _apply(data: Any, source: Source, rules: Rules, work: Work, draft: int, split: Split) -> None:
+    """Part a draft's rows, and note the split in it."""
     start, end = wide(work.drafts[draft + START]), wide(work.drafts[draft + END])
-    kept = 2 * seats + KEPT * work.drafts[draft + NODE]
-    if seats and work.waiting[kept + FALL] >= 0:
-        fall, threshold = work.waiting[kept + FALL], work.waiting[kept + THRESHOLD]
-        feature, missing = int(work.waiting[kept + FEATURE]), int(work.waiting[kept + MISSING])
-        split = Split(0.0, 0.0, feature, threshold, missing, False)
-    else:
-        node = describe(targets, rules, work, start, end)
-        if node.spread == 0:
-            return
-        split = _search(data, rules, work, node, targets.labelled)
-        fall = decrease(rules, node, split.gain)
-        if split.score < 0 or fall < rules.min_decrease * work.scales[TOTAL]:
-            return
-        if seats:
-            _wait(work, kept, draft, split, fall)
-            _enter(work, seats + work.drafts[draft + NODE], fall)
-            return
-
     work.drafts[draft + BELOW], work.drafts[draft + ABOVE] = as_word(split.threshold), -1
     _fetch(data, rules, work, start, end, split, draft)
     if work.drafts[draft + ABOVE] >= 0:
@@ -179,7 +158,7 @@ def _split(
         (split.missing == NONE_MISSING) & (middle - start > end - middle)
     )
     work.drafts[draft + QUESTION] = 2 * split.feature + int(missing_left)
-    work.drafts[draft + MIDDLE], work.falls[slot] = middle, fall
+    work.drafts[draft + MIDDLE] = middle
 
 
 @inline
@@ -208,29 +187,3 @@ def _settle_pair(data: Any, targets: Targets, rules: Rules, work: Work, slot: in
     work.drafts[draft + QUESTION], work.drafts[draft + MIDDLE] = 2 * feature, start + 1
     work.falls[slot] = one * other / (one + other) * (2 if targets.labelled else difference**2)
     return True
-
-
-@inline
-def _wait(work: Work, kept: int, draft: int, split: Split, fall: float) -> None:
-    work.waiting[kept + FALL], work.waiting[kept + FEATURE] = fall, split.feature
-    work.waiting[kept + THRESHOLD], work.waiting[kept + MISSING] = split.threshold, split.missing
-    work.waiting[kept + KEPT_DEPTH] = work.drafts[draft + DEPTH]
-    work.waiting[kept + KEPT_SEED] = work.drafts[draft + SEED]
-
-
-@inline
-def _enter(work: Work, seat: int, fall: float) -> None:
-    """Seat a node in the tournament, where each pair's parent holds the larger fall."""
-    work.waiting[seat] = fall
-    while seat > 1:
-        work.waiting[seat >> 1] = max(work.waiting[seat], work.waiting[seat ^ 1])
-        seat >>= 1
-
-
-@inline
-def _take_best(work: Work, seats: int) -> int:
-    seat = 1
-    while seat < seats:
-        seat = 2 * seat + int(work.waiting[2 * seat] < work.waiting[seat])
-    _enter(work, seat, -1.0)
-    return seat - seats
