@@ -1,10 +1,14 @@
 """What the first use costs: importing, a small fit in a new process, and compiling."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
+
+import windfirm
 
 DATA = "import numpy as np; X = np.random.default_rng(0).random((200, 5)); y = X[:, 0] + X[:, 1]; "
 FIT = DATA + "from {} import {} as Model; Model().fit(X, y).predict(X)"
@@ -29,6 +33,8 @@ def best(*scripts):
 
 
 def main():
+    # As installing does, also for scikit-learn. An editable install leaves it to the first import.
+    compileall.compile_dir(Path(windfirm.__file__).parent, quiet=1)
     print(f"import windfirm, with Python's own start: {best('import windfirm')[0]:.3f} s\n")
     print("| Estimator | Warm cache | scikit-learn | Cold cache |\n" + "| --- " * 4 + "|")
     for name, peer in PEERS.items():

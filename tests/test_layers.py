@@ -10,11 +10,12 @@ import pytest
 import windfirm
 
 SOURCE = Path(windfirm.__file__).parent
-PLAIN = {"atomic", "parameters", "scaling", "text"}
+PLAIN = {"atomic", "garbage", "parameters", "scaling", "text"}
 BASE = PLAIN | {"jit", "simd", "runtime", "data", "storage", "estimator"}
 METHODS = {"theilsen", "median", "earth", "forest", "bagging", "ranking"}
 MAY_IMPORT = {
-    **{name: set() for name in (*PLAIN, "jit")},
+    **{name: set() for name in PLAIN},
+    "jit": {"garbage"},
     "simd": {"jit"},
     "runtime": {"atomic"},
     "data": {"runtime"},

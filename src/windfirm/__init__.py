@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from windfirm.garbage import collecting_seldom
+
 if TYPE_CHECKING:
     from windfirm.bagging import BaggingClassifier, BaggingRanker, BaggingRegressor
     from windfirm.data.tables import read_table
@@ -67,7 +69,8 @@ def __getattr__(name: str) -> Any:
         return import_module("windfirm.plot")
     for package, names in _PACKAGES.items():
         if name in names:
-            globals()[name] = value = getattr(import_module(f"windfirm.{package}"), name)
+            with collecting_seldom():
+                globals()[name] = value = getattr(import_module(f"windfirm.{package}"), name)
             return value
     raise AttributeError(f"module 'windfirm' has no attribute {name!r}")
 

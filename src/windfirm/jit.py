@@ -5,7 +5,6 @@ workers fill it at once, and read-only array types accept what Dask delivers.
 """
 
 import functools
-import gc
 import hashlib
 import inspect
 import logging
@@ -13,7 +12,6 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -22,6 +20,8 @@ import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from windfirm.garbage import collecting_seldom
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Element = TypeVar("Element", bound=np.generic)
@@ -99,22 +99,11 @@ def _compile(function: Any) -> Callable[..., Any]:
     except RuntimeError:
         outlook = "no folder is writable to keep them, so set NUMBA_CACHE_DIR to one that is"
     notice = _Notice(f"compiling the {function.__module__.split('.')[:2][-1]} kernels; {outlook}")
-    with event.install_listener("numba:compile", notice), _collecting_seldom():
+    with event.install_listener("numba:compile", notice), collecting_seldom():
         dispatcher.compile(signature)
     dispatcher.disable_compile()
 
     return _adapting(dispatcher, parameters, nested=False)
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """The garbage collector would take a sixth of the compiler's time."""
-    youngest, *older = gc.get_threshold()
-    gc.set_threshold(youngest and max(youngest, 100_000), *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(youngest, *older)
 
 
 class _Notice(event.Listener):
