@@ -78,14 +78,14 @@ def _kernel_for(layout: Any, name: str) -> Callable[..., bool]:
         features: layout,
         origin: Source,
         outputs: Targets,
-        rules: Rules,
+        settings: Rules,
         trees: Crop,
         scratch: Work,
         sections: Sections,
     ) -> bool:
         """Go on growing the crop, and tell whether it is finished."""
         data, source, targets = raw(features), raw(origin), raw(outputs)
-        crop, work, room = raw(trees), raw(scratch), raw(sections)
+        rules, crop, work, room = raw(settings), raw(trees), raw(scratch), raw(sections)
         effort = 0
         while effort < EFFORT and work.progress[TREE] < crop.n_trees:
             tree = work.progress[TREE]

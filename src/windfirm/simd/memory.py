@@ -7,6 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import models, register_model
 
 from windfirm.jit import routine
 from windfirm.simd.native import BYTES, INT32, Emitter, address, call_llvm, native
@@ -24,11 +25,35 @@ def aligned(size: int, dtype: Any) -> Any:
     return room[skip : skip + size]
 
 
+class RawTuple(types.NamedTuple):
+    """Numba's name for a named tuple of numbers and pointers."""
+
+
+@register_model(RawTuple)
+class _RawTupleModel(models.StructModel):
+    """Passed whole and never searched for references, which spares the compiler much code."""
+
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, list(zip(kind.fields, kind.types, strict=True)))
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    def traverse(self, builder: Any) -> list[Any]:
+        return []
+
+
 def _raw_type(kind: Any) -> Any:
     if isinstance(kind, types.Array):
         return types.CPointer(kind.dtype)
     if isinstance(kind, types.BaseNamedTuple):
-        return types.BaseTuple.from_types([_raw_type(field) for field in kind], kind.instance_class)
+        return RawTuple([_raw_type(field) for field in kind], kind.instance_class)
     return kind
 
 
