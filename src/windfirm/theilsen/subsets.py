@@ -71,10 +71,13 @@ def median_of_subsets(
             executor.map(_vote_in, hands, pool, terms, plan, seed, label="rounds of subsets")
         )
 
-    def deal(hand: Hand) -> Ref[Block]:
-        return data.take(_with_rare_rows(np.sort(rows[hand.number :: n_pools]), design, share))
+    # Each full turn of dealing starts at a random pool, which is far quicker than a shuffle.
+    shifts = np.append(rng.integers(n_pools, size=len(rows) // n_pools), 0)
 
-    rng.shuffle(rows)
+    def deal(hand: Hand) -> Ref[Block]:
+        places = np.arange(hand.n_rows) * n_pools + (hand.number + shifts[: hand.n_rows]) % n_pools
+        return data.take(_with_rare_rows(rows[places], design, share))
+
     found = executor.stream(
         _vote_alone,
         _hands(len(rows), plan, n_pools),
