@@ -241,6 +241,7 @@ CASES = [
     case("fit sparse 5,000 x 5,000", ET, 4, partial(words, 5000, 5000, 5), ALONE),
     case("fit mostly missing", RF, 10, changed(mostly_missing), ALONE),
     case("fit heavily tied", RF, 20, changed(lambda X: np.floor(3 * X))),
+    case("fit 90% constant columns", ET, 20, changed(lambda X: np.pad(X, [(0, 0), (0, 180)]))),
     case("fit 5,000 levels", RF, 10, many_levels, task=with_levels),
     case("fit Poisson", RF, 6, counts, ALONE, criterion="poisson"),
     case(

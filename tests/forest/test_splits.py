@@ -1,6 +1,7 @@
 """Single trees against brute force and against scikit-learn's."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from forest_oracles import indicators, loss, possible_splits, rows_of_nodes, words
 from hypothesis import given, settings
@@ -240,6 +241,26 @@ def test_equal_features_are_equally_important(forest, max_features, as_sparse):
     model = forest(400, max_features=max_features, random_state=0)
     model.fit(padded(X) if as_sparse else X, column)
     assert_allclose(model.feature_importances_[:4], 0.25, atol=0.08)
+
+
+@pytest.mark.parametrize("extra", [False, True])
+@pytest.mark.parametrize("criterion", ["squared_error", "gini"])
+def test_constant_columns_are_passed_over(criterion, extra):
+    some, y = tied_data(criterion, 150, missing=0.1)
+    X = np.tile([7.0, np.nan, 0.0], (150, 6))
+    X[:, [2, 9, 16]] = some
+    X[-1, 5] = 1  # Constant at a glance.
+    check_tree(criterion, X, y, None, False, extra)
+    model = one_tree(criterion, extra).fit(X, X[:, 5])
+    assert model.predict(X).tolist() == X[:, 5].tolist()
+    assert set(np.flatnonzero(model.feature_importances_)) <= {2, 5, 9, 16}
+
+
+@pytest.mark.parametrize("extra", [False, True])
+def test_levels_are_found_among_constant_columns(extra):
+    X = pd.DataFrame(np.ones((60, 8))).add_prefix("x").assign(one="a", level=list("abc") * 20)
+    y = X["level"].map({"a": 5.0, "b": 1.0, "c": 3.0})
+    assert one_tree("squared_error", extra).fit(X, y).predict(X).tolist() == y.tolist()
 
 
 def test_random_thresholds_are_uniform_in_value():

@@ -68,6 +68,7 @@ class Ground(NamedTuple):
     encoding: Encoding
     targets: Targets
     n_rows: int
+    n_features: int
     order: NDArray[np.int32]  # with labels: the rows, grouped by class
     growers: Spares["_Grower"]
 
@@ -76,7 +77,7 @@ def prepare(spread: Any, X: Any, encoding: Encoding, targets: Targets, rules: Ru
     """Do the work that trees on the same rows share."""
     layout = lay_out(spread, X, encoding, rules)
     order = by_class(targets.labels, targets.width) if targets.labelled else targets.labels
-    return Ground(layout, encoding, targets, X.shape[0], order, Spares())
+    return Ground(layout, encoding, targets, X.shape[0], X.shape[1], order, Spares())
 
 
 def prepare_whole(spread: Any, block: Any, encoding: Encoding, plan: Plan) -> Ground:
@@ -135,14 +136,16 @@ class _Grower:
     """One thread's scratch memory."""
 
     def __init__(self, ground: Ground, plan: Plan) -> None:
-        self.rules, self.features = plan.rules, ground.layout.features
+        self.features, searched = ground.layout.features, ground.layout.searched
+        self.rules = plan.rules._replace(max_features=min(plan.rules.max_features, len(searched)))
         if isinstance(self.features, Sparse):
             self.features = with_scratch(self.features, ground.targets.width)
         self.n_positions = int(ground.encoding.first_level[-1] + 1) // 2 * 2
-        shape = ground.n_rows, self.features.n_features
+        shape = ground.n_rows, ground.n_features
         self.room, self.most_words = make_room(*shape, ground.targets, plan.rules, plan.leaves)
         shift = self.room.shift * (ground.n_rows < self.room.most_pairs)
-        self.work = allocate(*shape, self.n_positions, shift, ground.targets, plan.rules)
+        self.work = allocate(*shape, self.n_positions, shift, ground.targets, self.rules)
+        self.work.features[: len(searched)] = searched
         self.words = np.empty(0, np.int32)
 
     def room_for(self, n_trees: int, n_rows: int) -> NDArray[np.float32]:
@@ -153,7 +156,7 @@ class _Grower:
 
     def grow(self, ground: Ground, seeds: Any, weights: Any, exponents: list[int]) -> Harvest:
         """Grow a tree for each seed and row of weights; rows of no length stand for ones."""
-        features, n_features = self.features, self.features.n_features
+        features, n_features = self.features, ground.n_features
         positions = np.zeros((len(seeds), self.n_positions), np.uint16)
         if isinstance(features, Dense) and features.has_levels:
             for own, seed, weight in zip(positions, seeds.tolist(), weights, strict=True):

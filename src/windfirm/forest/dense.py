@@ -273,7 +273,7 @@ def split_pair(data: Dense, rules: Rules, work: Work, start: int, draft: int) ->
     """
     one, other = work.rows[start], work.rows[start + 1]
     for _ in steps(0, 16, 1):
-        feature = random_bits(work.random) * data.n_features >> 32
+        feature = wide(work.features[random_bits(work.random) * data.n_features >> 32])
         a, b = value_at(data, one, feature), value_at(data, other, feature)
         if a == b:
             continue

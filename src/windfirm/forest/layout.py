@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 
 from windfirm.forest.encoding import Encoding, encode, encode_sparse, is_plain
 from windfirm.forest.entries import sort_entries
-from windfirm.forest.fields import pack_fields, unpacked_rows
+from windfirm.forest.fields import GLANCED_ROWS, pack_fields, unpacked_rows
 from windfirm.forest.ranks import NO_SOURCE, Source, rank_columns
 from windfirm.forest.state import Dense, Rules, Sparse
 from windfirm.runtime import Spread
@@ -19,6 +20,7 @@ class Layout(NamedTuple):
     """Features ready for growing trees. All trees share them."""
 
     features: Dense | Sparse
+    searched: NDArray[np.intp]  # the features that a node draws from
     source: Source = NO_SOURCE
     given: Any = None  # keeps the source's address valid
 
@@ -29,7 +31,7 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, rules: Rules) -> Layout:
     if scipy.sparse.issparse(X):
         cells = n_rows * n_features
         if X.nnz < cells / (20 if cells < 1 << 22 else 2):
-            return Layout(sort_entries(encode_sparse(X, encoding)))
+            return Layout(sort_entries(encode_sparse(X, encoding)), np.arange(n_features))
         X = (encode_sparse(X, encoding) if is_plain(encoding) else X).toarray()
 
     first_level = np.full(n_features, -1, np.int32)
@@ -41,17 +43,32 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, rules: Rules) -> Layout:
     if not (ready and is_plain(encoding) and rules.random):
         matrix = np.empty(X.shape, np.float32)
         spread(lambda rows: encode(X[rows], encoding, out=matrix[rows]), pieces)
+    # A search of all features reads whole rows as they lie, and need not read constants.
+    drawn, searched = rules.max_features < n_features, np.arange(n_features)
+    if not drawn and len(searched := _worth_searching(matrix, pieces, first_level)) < n_features:
+        matrix = matrix.take(searched, axis=1)
     if not rules.random:
-        rank_columns(spread, matrix, np.flatnonzero(first_level < 0).astype(np.int32))
+        rank_columns(spread, matrix, np.flatnonzero(first_level[searched] < 0).astype(np.int32))
 
-    # A search of all features reads whole rows as they lie.
-    drawn = rules.max_features < n_features
     rows, n_numbers, spots = pack_fields(spread, matrix, pieces) if drawn else unpacked_rows(matrix)
-    shape, has_levels = (n_features, n_numbers, rows.shape[1]), len(encoding.categorical) > 0
-    features = Dense(rows.reshape(-1), *shape, has_levels, spots, first_level)
+    by_feature = np.zeros(n_features, np.int32)
+    by_feature[searched] = spots
+    shape, has_levels = (len(searched), n_numbers, rows.shape[1]), len(encoding.categorical) > 0
+    features = Dense(rows.reshape(-1), *shape, has_levels, by_feature, first_level)
     if rules.random:
-        return Layout(features)
+        return Layout(features, searched)
     offset, scale = np.zeros(n_features), np.ones(n_features)
     offset[encoding.shifted], scale[encoding.shifted] = encoding.offset, encoding.scale
     source = Source(X.ctypes.data, X.strides[0], X.strides[1], X.dtype == np.float64, offset, scale)
-    return Layout(features, source, X)
+    return Layout(features, searched, source, X)
+
+
+def _worth_searching(matrix: Any, pieces: list[slice], first_level: Any) -> NDArray[np.intp]:
+    """Return all columns or, if half of them are constant numbers, the others."""
+    words, kept = matrix.view(np.int32), first_level >= 0
+    kept[0] = True  # A search needs a column.
+    for rows in (slice(GLANCED_ROWS), *pieces):
+        kept |= (words[rows] != words[0]).any(axis=0)
+        if 2 * np.count_nonzero(kept) > len(kept):
+            return np.arange(len(kept))
+    return np.flatnonzero(kept)

@@ -181,9 +181,9 @@ def values_at(data: Dense, rows: Any, feature: int) -> Any:
 @inline
 def value_at(data: Dense, row: int, feature: int) -> np.float32:
     """Read one value."""
-    if data.n_numbers == data.row_size:
-        return data.values[row * data.row_size + feature]
     spot = wide(data.spots[feature])
+    if data.n_numbers == data.row_size:
+        return data.values[row * data.row_size + spot]
     value = data.values[row * data.row_size + (spot >> SPOT_BITS)]
     field = np.float32(as_word(value) >> (spot >> 5 & 31) & (1 << (spot & 31)) - 1)
     return value if spot >> SPOT_BITS < data.n_numbers else field

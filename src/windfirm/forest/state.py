@@ -72,7 +72,7 @@ class Dense(NamedTuple):
     """
 
     values: Vector[np.float32]
-    n_features: int
+    n_features: int  # those that are searched
     n_numbers: int
     row_size: int
     has_levels: bool
@@ -161,7 +161,7 @@ class Work(NamedTuple):
     questions: OutVector[np.int32]  # in that case, by pair of children
     waiting: OutVector[np.float64]  # best-first growth: a tournament, then a split for each node
     importances: OutVector[np.float64]
-    features: OutVector[np.int32]  # 0, 1, 2 and so on, until a node draws its candidates
+    features: OutVector[np.int32]  # those searched, in order until a node draws its candidates
     positions: OutVector[np.uint16]
     # `amounts` has columns `stride` apart. The first `n_carried` are kept in order of node, then
     # of class. The others hold what rows add to channels, until the search is over.
