@@ -16,8 +16,8 @@ FEW_KEYS = 64
 def key_of(value: np.float32, row: int) -> int:
     """Join a value and a row."""
     word = wide(as_word(value))
-    order = MISSING if value != value else word if word >= 0 else -(word & 0x7FFFFFFF)
-    return order << 32 | wide(row)
+    sign = word >> 31  # A branch on it could not be predicted.
+    return (MISSING if value != value else (word & 0x7FFFFFFF ^ sign) - sign) << 32 | wide(row)
 
 
 @inline
