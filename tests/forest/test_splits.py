@@ -251,7 +251,7 @@ def test_constant_columns_are_passed_over(criterion, extra):
     X[:, [2, 9, 16]] = some
     X[-1, 5] = 1  # Constant at a glance.
     check_tree(criterion, X, y, None, False, extra)
-    model = one_tree(criterion, extra).fit(X, X[:, 5])
+    model = one_tree(criterion, extra).fit(np.asfortranarray(X, np.float32), X[:, 5])
     assert model.predict(X).tolist() == X[:, 5].tolist()
     assert set(np.flatnonzero(model.feature_importances_)) <= {2, 5, 9, 16}
 

@@ -38,15 +38,14 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, rules: Rules) -> Layout:
     first_level[encoding.categorical] = encoding.first_level[:-1]
     step = max(1, PIECE // n_features)
     pieces = [slice(start, start + step) for start in range(0, n_rows, step)]
-    ready = X.dtype == np.float32 and X.flags.c_contiguous
-    matrix = X
-    if not (ready and is_plain(encoding) and rules.random):
-        matrix = np.empty(X.shape, np.float32)
-        spread(lambda rows: encode(X[rows], encoding, out=matrix[rows]), pieces)
     # A search of all features reads whole rows as they lie, and need not read constants.
-    drawn, searched = rules.max_features < n_features, np.arange(n_features)
-    if not drawn and len(searched := _worth_searching(matrix, pieces, first_level)) < n_features:
-        matrix = matrix.take(searched, axis=1)
+    drawn = rules.max_features < n_features
+    searched = np.arange(n_features) if drawn else _worth_searching(X, pieces, first_level)
+    ready = X.dtype == np.float32 and X.flags.c_contiguous and is_plain(encoding)
+    matrix = X
+    if len(searched) < n_features or not (ready and rules.random):
+        matrix = np.empty((n_rows, len(searched)), np.float32)
+        spread(lambda rows: _encode_some(X[rows], encoding, searched, matrix[rows]), pieces)
     if not rules.random:
         rank_columns(spread, matrix, np.flatnonzero(first_level[searched] < 0).astype(np.int32))
 
@@ -63,12 +62,19 @@ def lay_out(spread: Spread, X: Any, encoding: Encoding, rules: Rules) -> Layout:
     return Layout(features, searched, source, X)
 
 
-def _worth_searching(matrix: Any, pieces: list[slice], first_level: Any) -> NDArray[np.intp]:
+def _worth_searching(X: Any, pieces: list[slice], first_level: Any) -> NDArray[np.intp]:
     """Return all columns or, if half of them are constant numbers, the others."""
-    words, kept = matrix.view(np.int32), first_level >= 0
+    words, kept = X.view(f"i{X.itemsize}"), first_level >= 0
     kept[0] = True  # A search needs a column.
     for rows in (slice(GLANCED_ROWS), *pieces):
         kept |= (words[rows] != words[0]).any(axis=0)
         if 2 * np.count_nonzero(kept) > len(kept):
             return np.arange(len(kept))
     return np.flatnonzero(kept)
+
+
+def _encode_some(X: Any, encoding: Encoding, columns: Any, out: NDArray[np.float32]) -> None:
+    if len(columns) == X.shape[1]:
+        encode(X, encoding, out)
+    else:
+        encode(X, encoding).take(columns, axis=1, out=out)
