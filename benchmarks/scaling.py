@@ -26,9 +26,9 @@ def forest(name, rows=100_000, features=20, trees=8, **options):
     return estimating(name, data, n_estimators=trees, random_state=0, **options)
 
 
-def sparse_forest(trees=4, rows=20_000, dtype=np.float32):
+def sparse_forest(trees=4, rows=20_000, dtype=np.float32, form="csr"):
     data = words(rows, 50_000, 5)
-    data["X"] = data["X"].astype(dtype)
+    data["X"] = data["X"].astype(dtype).asformat(form)
     return estimating("RandomForestClassifier", data, n_estimators=trees, random_state=0)
 
 
@@ -103,6 +103,7 @@ GROWTH = {
     ),
     "sparse float64": (partial(sparse_forest, dtype=np.float64), {"rows": 200_000}),
     "sparse float32": (sparse_forest, {"rows": 200_000}),
+    "sparse float32, CSC": (partial(sparse_forest, form="csc"), {"rows": 200_000}),
     "Earth": (earth, {"rows": 200_000, "features": 200, "terms": 201}),
     "Theil–Sen": (planes, {"rows": 10**6, "features": 100, "subsets": 10**6}),
     "exact line": (line, {"points": 4 * 10**6}),

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -51,7 +52,8 @@ def test_another_dtype_is_refused_not_compiled():
 def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
     package = tmp_path / "windfirm"
     package.mkdir()
-    (package / "jit.py").write_bytes(Path(windfirm.jit.__file__).read_bytes())
+    for name in ("jit.py", "garbage.py"):
+        shutil.copy(Path(windfirm.jit.__file__).with_name(name), package)
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(
         "from windfirm.jit import kernel\nfrom windfirm.callee import answer\n"
