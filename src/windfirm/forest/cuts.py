@@ -26,6 +26,7 @@ from windfirm.simd.loops import steps
 from windfirm.simd.memory import shifted
 from windfirm.simd.single import (
     LANES,
+    add_where,
     greater,
     lane_numbers,
     largest,
@@ -113,11 +114,8 @@ def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, si
                     for j in steps(first, last, 1):
                         left = load(work.tile, source + j * LANES) <= cut
                         one, two = work.amounts[place + j], work.amounts[other_place + j]
-                        total, spare = where(left, spare + splat(one), spare), total
-                        other, other_spare = (
-                            where(left, other_spare + splat(two), other_spare),
-                            other,
-                        )
+                        total, spare = add_where(left, spare, splat(one)), total
+                        other, other_spare = add_where(left, other_spare, splat(two)), other
                     total, other = total + spare, other + other_spare
                 at = k * node.n_channels * cuts.slots + c * stride + slot
                 if offset:
@@ -134,13 +132,16 @@ def _sum_narrow(
 ) -> tuple[Any, Any]:
     total = other = splat(0)
     start = rows[0] & -n_items(pitch)
-    lanes = lane_numbers() + whole(start * pitch)
+    # Counted from the least int32, lanes before the first row wrap round to large numbers.
+    lanes = lane_numbers() + whole((start - rows[0]) * pitch) + whole(-(1 << 31))
+    end = whole(max(rows[1] - rows[0], 0) * pitch - (1 << 31))
     for j in steps(start, rows[1], n_items(pitch)):
-        inside = (lanes < whole(rows[1] * pitch)) & ~(lanes < whole(rows[0] * pitch))
-        left, lanes = inside & (load(work.tile, source + j * pitch) <= cut), lanes + whole(LANES)
-        total = where(left, total + load_stretched(work.amounts, places[0] + j, pitch), total)
-        other = where(left, other + load_stretched(work.amounts, places[1] + j, pitch), other)
-    return sum_items(total, pitch), sum_items(other, pitch)
+        left = (lanes < end) & (load(work.tile, source + j * pitch) <= cut)
+        lanes = lanes + whole(LANES)
+        total = add_where(left, total, load_stretched(work.amounts, places[0] + j, pitch))
+        if places[1] != places[0]:
+            other = add_where(left, other, load_stretched(work.amounts, places[1] + j, pitch))
+    return sum_items(total, pitch), sum_items(other if places[1] != places[0] else total, pitch)
 
 
 @inline
@@ -161,10 +162,10 @@ def sum_by_comparing(
                 for j in steps(first, last, 1):
                     values = load_repeated(tile, j * batch.pitch, batch.pitch)
                     amount = splat(amounts[j])
-                    sum0 = where(values <= cut0, sum0 + amount, sum0)
-                    sum1 = where(values <= cut1, sum1 + amount, sum1)
-                    sum2 = where(values <= cut2, sum2 + amount, sum2)
-                    sum3 = where(values <= cut3, sum3 + amount, sum3)
+                    sum0 = add_where(values <= cut0, sum0, amount)
+                    sum1 = add_where(values <= cut1, sum1, amount)
+                    sum2 = add_where(values <= cut2, sum2, amount)
+                    sum3 = add_where(values <= cut3, sum3, amount)
                 at = (k * node.n_channels + c * LANES) * cuts.slots + slot
                 keep_sums(work, at, sum0, offset)
                 keep_sums(work, at + LANES, sum1, offset)

@@ -51,7 +51,7 @@ def pack_fields(spread: Spread, matrix: NDArray[np.float32], pieces: Sequence[sl
         n_numbers, row_size = _place(np.bitwise_or.reduce(spread(bits_in, stretches)), spots)
         if 2 * row_size > n_features:
             return unpacked_rows(matrix)
-    # Four words can be read from the start of any row.
+    # Four words can be read from the start of any row, and eight if it has more than four.
     packed = np.zeros((n_rows + 3, row_size), np.float32)
     spread(lambda rows: _pack(matrix[rows], spots, n_numbers, packed[rows]), pieces)
     return Packed(packed, n_numbers, spots)

@@ -6,18 +6,16 @@ import numpy as np
 
 from windfirm.forest.state import ABOVE, BELOW, MISSING_LEFT, WEIGHT, Rules, Split, Work
 from windfirm.jit import inline
-from windfirm.simd.gathering import shuffle
 from windfirm.simd.loops import steps
 from windfirm.simd.memory import as_word
+from windfirm.simd.permuting import chosen_first, shuffle, store_chosen
 from windfirm.simd.single import (
     LANES,
     below,
     bits,
-    compress,
     first,
     from_bits,
     greater,
-    lane_numbers,
     lane_of,
     largest,
     lesser,
@@ -26,7 +24,6 @@ from windfirm.simd.single import (
     splat,
     store,
     where,
-    whole,
 )
 
 
@@ -38,12 +35,10 @@ def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split) -> i
     if size <= LANES:
         # Whole stores at a known place, which the next node's loads need not wait for.
         left = below(size) & _goes_left(load(work.column, 0), split)
-        lanes, n_left = lane_numbers(), number_of(left)
-        rest = shuffle(compress(lanes, ~left), lanes + whole(-n_left))
-        order = where(below(n_left), compress(lanes, left), rest)
+        order = chosen_first(left)
         for at in steps(start, start + spill, work.stride):
             store(work.amounts, at, shuffle(load(work.amounts, at), order))
-        return start + n_left
+        return start + number_of(left)
     # The column's place serves next for the rows on their way to the right.
     for j in steps(0, size, LANES):
         work.sides[j >> 4] = bits(below(size - j) & _goes_left(load(work.column, j), split))
@@ -55,8 +50,8 @@ def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split) -> i
         middle, spilled, beyond = start, spill, load(work.amounts, carried + end)
         for j in steps(0, size, LANES):
             left, items = from_bits(work.sides[j >> 4]), load(work.amounts, carried + start + j)
-            store(work.amounts, carried + middle, compress(items, left))
-            store(work.amounts, spilled, compress(items, ~left))
+            store_chosen(work.amounts, carried + middle, items, left)
+            store_chosen(work.amounts, spilled, items, ~left)
             middle, spilled = middle + number_of(left), spilled + LANES - number_of(left)
         for j in steps(0, end - middle, LANES):
             store(work.amounts, carried + middle + j, load(work.amounts, spill + j))

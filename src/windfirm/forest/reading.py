@@ -7,10 +7,11 @@ import numpy as np
 from windfirm.forest.fields import SPOT_BITS
 from windfirm.forest.state import Dense
 from windfirm.jit import inline, routine
-from windfirm.simd.gathering import pick, shuffle, shuffle_is_quick
+from windfirm.simd.gathering import pick
 from windfirm.simd.items import load_repeated, load_some, n_items, repeat_first
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import as_word, prefetch, wide
+from windfirm.simd.permuting import shuffle, shuffle_halves, shuffle_is_quick
 from windfirm.simd.single import (
     LANES,
     as_numbers,
@@ -27,9 +28,9 @@ from windfirm.simd.single import (
     whole,
 )
 
-# How a row is read: as adjacent columns; by shuffling four packed words, one vector or a few; or a
-# value at a time.
-ADJACENT, FOUR_WORDS, ONE_VECTOR, FEW_VECTORS, SCATTERED = range(5)
+# How a row is read: as adjacent columns; by shuffling four or eight packed words, one vector or a
+# few; or a value at a time.
+ADJACENT, FOUR_WORDS, EIGHT_WORDS, ONE_VECTOR, FEW_VECTORS, SCATTERED = range(6)
 
 
 class Table(NamedTuple):
@@ -50,6 +51,16 @@ class Part(NamedTuple):
     pitch: int
 
 
+class Reading(NamedTuple):
+    """Which words of a row are read, and how."""
+
+    way: int
+    order: Any  # each lane's word, unless they are adjacent
+    first: int
+    used: int
+    ahead: int  # the words of later rows that are prefetched
+
+
 @routine
 def copy_adjacent(table: Table, part: Part, first: int, used: int) -> tuple[Any, Any, Any]:
     """Copy `used` columns from `first` on; return each lane's least and greatest, and its gaps."""
@@ -63,12 +74,14 @@ def copy_drawn(
 ) -> tuple[Any, Any, Any]:
     """Do as `copy_adjacent` for the features at `spots`, which may lie in most lines of a row."""
     ahead = table.row_size if table.distance and most_lines else 0
+    if table.n_numbers < table.row_size <= 4:
+        return _copy_four_words(table, part, spots, ahead)
+    if table.n_numbers < table.row_size <= 8:
+        return _copy_eight_words(table, part, spots, ahead)
     if table.row_size > 4 * LANES or not shuffle_is_quick():
         return _copy_scattered(table, part, spots, used, ahead)
     if table.row_size > LANES:
         return _copy_few_vectors(table, part, spots, ahead)
-    if table.n_numbers < table.row_size <= 4:
-        return _copy_four_words(table, part, spots, ahead)
     return _copy_one_vector(table, part, spots, ahead)
 
 
@@ -91,6 +104,12 @@ def _copy_one_vector(table: Table, part: Part, spots: Any, ahead: int) -> Any:
 
 
 @routine
+def _copy_eight_words(table: Table, part: Part, spots: Any, ahead: int) -> Any:
+    never_inline()
+    return _copy(table, part, spots, 0, 8, ahead, EIGHT_WORDS)
+
+
+@routine
 def _copy_four_words(table: Table, part: Part, spots: Any, ahead: int) -> Any:
     never_inline()
     return _copy(table, part, spots, 0, 4, ahead, FOUR_WORDS)
@@ -100,51 +119,59 @@ def _copy_four_words(table: Table, part: Part, spots: Any, ahead: int) -> Any:
 def _copy(
     table: Table, part: Part, spots: Any, first: int, used: int, ahead: int, way: int
 ) -> tuple[Any, Any, Any]:
-    """Fill a vector at a time, and prefetch `ahead` words of later rows."""
-    low, high, gaps = splat(np.inf), splat(-np.inf), splat(0)
-    packed, last = table.n_numbers < table.row_size, part.size - 1
-    order = spots >> whole(SPOT_BITS * packed)
+    """Fill a vector at a time."""
+    low, high, total = splat(np.inf), splat(-np.inf), splat(0)
+    packed = table.n_numbers < table.row_size
+    how = Reading(way, spots >> whole(SPOT_BITS * packed), first, used, ahead)
     for j in steps(0, part.size, n_items(part.pitch)):
-        values = _read(table, part, j, order, first, used, ahead, way)
-        if part.pitch <= 8:
-            more = _read(table, part, min(j + 1, last), order, first, used, ahead, way)
-            values = where(below(part.pitch), values, more)
-        if part.pitch == 4:
-            more = _read(table, part, min(j + 2, last), order, first, used, ahead, way)
-            values = where(below(8), values, more)
-            more = _read(table, part, min(j + 3, last), order, first, used, ahead, way)
-            values = where(below(12), values, more)
+        # With a constant pitch, the compiler leaves out the lanes that are not kept.
+        if part.pitch == LANES:
+            values = _read(table, part, how, j, LANES)
+        elif part.pitch == 8:
+            values = _read_two(table, part, how, j, 8)
+        else:
+            values = _read_two(table, part, how, j, 4)
+            values = where(below(8), values, _read_two(table, part, how, j + 2, 4))
         if way == FOUR_WORDS:
-            values = shuffle(values, order + (lane_numbers() & whole(12)))
+            values = shuffle_halves(values, how.order + (lane_numbers() & whole(4)))
         if way != ADJACENT and packed:
             values = _unpacked(table.n_numbers, values, spots)
         store(part.tile, j * part.pitch, values)
-        low, high = lesser(low, values), greater(high, values)
-        gaps = where(values != values, splat(1), gaps)
-    return low, high, gaps
+        low, high, total = lesser(low, values), greater(high, values), total + values
+    # Values are finite, so only a missing one makes their sum NaN.
+    return low, high, where(total != total, splat(1), splat(0))
 
 
 @inline
-def _read(
-    table: Table, part: Part, j: int, order: Any, first: int, used: int, ahead: int, way: int
-) -> Any:
+def _read_two(table: Table, part: Part, how: Reading, j: int, pitch: int) -> Any:
+    """Return one row in the even items and the next in the odd. The last row repeats."""
+    one = _read(table, part, how, min(j, part.size - 1), pitch)
+    other = _read(table, part, how, min(j + 1, part.size - 1), pitch)
+    return where(lane_numbers() & whole(pitch) < whole(1), one, other)
+
+
+@inline
+def _read(table: Table, part: Part, how: Reading, j: int, pitch: int) -> Any:
     """Return a row's features in the place of each item."""
-    if ahead:
-        later = part.rows[j + table.distance] * table.row_size + first
+    if how.ahead:
+        later = part.rows[j + table.distance] * table.row_size + how.first
         prefetch(table.values, later)
-        for at in steps(LANES, 0 if way <= ONE_VECTOR else ahead, LANES):
+        for at in steps(LANES, 0 if how.way <= ONE_VECTOR else how.ahead, LANES):
             prefetch(table.values, later + at)
-        prefetch(table.values, later + ahead - 1)
-    source = part.rows[j] * table.row_size + first
-    if way == ADJACENT:
-        return load_some(table.values, source, used, part.pitch)
-    if way == FOUR_WORDS:
+        prefetch(table.values, later + how.ahead - 1)
+    source = part.rows[j] * table.row_size + how.first
+    if how.way == ADJACENT:
+        return load_some(table.values, source, how.used, pitch)
+    if how.way == FOUR_WORDS:
         return load_repeated(table.values, source, 4)
-    if way == ONE_VECTOR:
-        return shuffle(load_where(table.values, source, below(used)), order)
-    if way == FEW_VECTORS:
-        return _select(table, source, order)
-    return repeat_first(pick(table.values, source, 1, order, used), part.pitch)
+    if how.way == EIGHT_WORDS:
+        return shuffle_halves(load_repeated(table.values, source, 8), how.order)
+    if how.way == ONE_VECTOR:
+        return shuffle(load_where(table.values, source, below(how.used)), how.order)
+    if how.way == FEW_VECTORS:
+        return _select(table, source, how.order)
+    count = how.used if pitch == LANES else pitch
+    return repeat_first(pick(table.values, source, 1, how.order, count), pitch)
 
 
 @inline

@@ -41,14 +41,13 @@ from windfirm.jit import inline, routine
 from windfirm.simd.gathering import gather
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import wide
+from windfirm.simd.permuting import store_chosen
 from windfirm.simd.single import (
     LANES,
     below,
-    compress,
     lane_numbers,
     number_of,
     splat,
-    store,
     sum_between,
     whole,
 )
@@ -66,8 +65,8 @@ def plant(targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int) -> 
         if not rules.even:
             weight = gather(crop.weights, tree * crop.n_rows, rows, inside)
         drawn = inside & (splat(0) < weight)
-        store(work.rows, size, compress(rows, drawn))
-        store(work.amounts, weights + size, compress(weight, drawn))
+        store_chosen(work.rows, size, rows, drawn)
+        store_chosen(work.amounts, weights + size, weight, drawn)
         size += number_of(drawn)
     for j in steps(size, size + AHEAD + LANES, 1):
         work.rows[j] = 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from windfirm.forest.tree import HEADER, POSITIONS, QUESTIONS, SHIFT, TABLE
 from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
-from windfirm.simd.gathering import gather, gather_pairs, look_up, shuffle_is_quick
+from windfirm.simd.gathering import gather, gather_pairs
 from windfirm.simd.loops import steps
 from windfirm.simd.memory import (
     as_float,
@@ -22,11 +22,11 @@ from windfirm.simd.memory import (
     wide,
     words_at,
 )
+from windfirm.simd.permuting import look_up, shuffle_is_quick, store_chosen
 from windfirm.simd.single import (
     LANES,
     as_floats,
     below,
-    compress,
     load,
     number_of,
     store,
@@ -86,7 +86,7 @@ def walk_block(
     for t in range(len(trees)):
         tree = words_at(trees[t])
         positions = shorts_at(trees[t] + 4 * tree[POSITIONS])
-        levels = _copy_crown(tree, crown, n_rows // 4 if shuffle_is_quick() else 0)
+        levels = _copy_crown(tree, crown, min(n_rows // 4, CROWN if shuffle_is_quick() else LANES))
         for start in range(0, n_rows, WALKS):
             stop = min(start + WALKS, n_rows)
             for column in columns:
@@ -107,7 +107,9 @@ def walk_block(
                 )
                 store(queue, NODE + i, nodes)
             while active:
-                _advance(tree, values, start, n_features, queue, active)
+                # Where shuffles are slow, dropping the ended walks costs more than an idle step.
+                for _ in steps(0, 1 if shuffle_is_quick() else 2, 1):
+                    _advance(tree, values, start, n_features, queue, active)
                 active, ended = _drop_ended(queue, active, ended)
             for i in steps(0, ended, 1):
                 record(results, tree, t, queue[ENDED + i], ~queue[LEAF + i])
@@ -123,19 +125,20 @@ def _begin(queue: Any, start: int, stop: int) -> int:
 
 @inline
 def _advance(tree: Any, values: Any, start: int, n_features: int, queue: Any, active: int) -> None:
-    """Take each row one level down the tree."""
+    """Take each row that is under way one level down the tree."""
     zero, one, shift = whole(0), whole(1), whole(tree[SHIFT])
     for i in steps(0, active, LANES):
-        nodes, inside = load(queue, NODE + i), below(active - i)
+        nodes = load(queue, NODE + i)
+        inside = below(active - i) & ~(nodes < zero)
         thresholds, words = gather_pairs(tree, HEADER, nodes, inside)
         inner = inside & ~(words < zero)
         questions = words & whole((1 << tree[SHIFT]) - 1)
         if tree[SHIFT] == 0:
-            questions = gather(tree, wide(tree[QUESTIONS]), nodes, inner)
+            questions = gather(tree, 0, nodes + whole(tree[QUESTIONS]), inner)
         rows = load(queue, NAME + i)
         right = _go_right(values, start, n_features, rows, thresholds, questions, inner)
         children = (words >> shift) * whole(2) + where(right, whole(2), one)
-        store(queue, NODE + i, where(inner, children, nodes ^ whole(-1)))
+        store(queue, NODE + i, where(inner, children, where(inside, nodes ^ whole(-1), nodes)))
 
 
 @inline
@@ -204,10 +207,10 @@ def _drop_ended(queue: Any, active: int, ended: int) -> tuple[int, int]:
     for i in steps(0, active, LANES):
         nodes, names, inside = load(queue, NODE + i), load(queue, NAME + i), below(active - i)
         over, going = inside & (nodes < whole(0)), inside & ~(nodes < whole(0))
-        store(queue, NODE + kept, compress(nodes, going))
-        store(queue, NAME + kept, compress(names, going))
-        store(queue, LEAF + ended, compress(nodes, over))
-        store(queue, ENDED + ended, compress(names, over))
+        store_chosen(queue, NODE + kept, nodes, going)
+        store_chosen(queue, NAME + kept, names, going)
+        store_chosen(queue, LEAF + ended, nodes, over)
+        store_chosen(queue, ENDED + ended, names, over)
         kept, ended = kept + number_of(going), ended + number_of(over)
     return kept, ended
 

@@ -8,32 +8,44 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from windfirm.jit import inline
-from windfirm.simd.loops import steps
-from windfirm.simd.native import INT32, INT64, call_llvm, native
-from windfirm.simd.single import FLOATS, LANES, WORDS, load, splat, where, whole
+from windfirm.simd.native import INT32, INT64, call_llvm, native, permuted_lanes
+from windfirm.simd.single import FLOATS, LANES, WORDS, splat
 from windfirm.simd.vectors import IN_LLVM, like_items, singles, words
 
 
-def _gather(builder: Any, kind: Any, array: Any, base: Any, indices: Any, chosen: Any) -> Any:
+def _gather(context: Any, builder: Any, kind: Any, *arguments: Any) -> Any:
+    array, base, indices, chosen = arguments
     origin = builder.bitcast(builder.gep(array, [base]), kind.element.as_pointer())
+    if permuted_lanes(context) < LANES:
+        # LLVM would branch on each lane. Reading the first item in place of none is cheaper.
+        room = cgutils.alloca_once_value(builder, builder.select(chosen, indices, WORDS(None)))
+        # Loading an index is also cheaper than extracting it, so LLVM must not see through.
+        builder.asm(ir.FunctionType(ir.VoidType(), [room.type]), "", "r,~{memory}", [room], True)
+        room, values = builder.bitcast(room, INT32.as_pointer()), kind(None)
+        for lane in map(INT32, range(LANES)):
+            index = builder.load(builder.gep(room, [lane]))
+            value = builder.load(builder.gep(origin, [index]), align=4)
+            values = builder.insert_element(values, value, lane)
+        return values
     places = builder.gep(origin, [indices], source_etype=kind.element)
     places.type = ir.VectorType(origin.type, LANES)  # llvmlite assumes one index, so one pointer.
     name = f"llvm.masked.gather.v16{kind.element.intrinsic_name}.v16p0"
     return call_llvm(builder, name, kind, places, INT32(4), chosen, kind(None))
 
 
-@native(
-    like_items, lambda _, builder, sig, *rest: _gather(builder, IN_LLVM[sig.return_type], *rest)
-)
+def _emit_gather(context: Any, builder: Any, signature: Any, *arguments: Any) -> Any:
+    return _gather(context, builder, IN_LLVM[signature.return_type], *arguments)
+
+
+@native(like_items, _emit_gather)
 def gather(array: Any, base: int, indices: Any, chosen: Any) -> Any:
-    """Read `array[base + indices]` in the chosen lanes; the others are zero."""
+    """Read `array[base + indices]` in the chosen lanes; the others may read `array[base]`."""
     items = [array[base + index] if on else 0 for index, on in zip(indices, chosen, strict=True)]
     return np.array(items, getattr(array, "dtype", np.int32))
 
 
 def _emit_pairs(context: Any, builder: Any, signature: Any, *arguments: Any) -> Any:
-    pairs = _gather(builder, ir.VectorType(INT64, LANES), *arguments)
+    pairs = _gather(context, builder, ir.VectorType(INT64, LANES), *arguments)
     both = builder.bitcast(pairs, ir.VectorType(INT32, 2 * LANES))
     orders = (WORDS(list(range(start, 2 * LANES, 2))) for start in (0, 1))
     halves = [builder.shuffle_vector(both, both, order) for order in orders]
@@ -72,41 +84,3 @@ def pick(array: Any, base: int, stride: int, indices: Any, count: int) -> Any:
     values, size = splat(0), 4 if count <= 4 else 8 if count <= 8 else LANES
     values[:size] = array[base + stride * indices[:size].astype(np.int64)]
     return values
-
-
-def _has_permutes(context: Any) -> bool:
-    return "+avx512f" in context.codegen().magic_tuple()[2]
-
-
-def _emit_shuffle(context: Any, builder: Any, _: Any, values: Any, order: Any) -> Any:
-    if _has_permutes(context):
-        # LLVM finds this instruction by itself only where `order` is made in the same block.
-        name = "llvm.x86.avx512.permvar.si.512"
-        moved = call_llvm(builder, name, WORDS, builder.bitcast(values, WORDS), order)
-        return builder.bitcast(moved, values.type)
-    result, order = values.type(ir.Undefined), builder.and_(order, WORDS([LANES - 1] * LANES))
-    for lane in map(INT32, range(LANES)):
-        value = builder.extract_element(values, builder.extract_element(order, lane))
-        result = builder.insert_element(result, value, lane)
-    return result
-
-
-@native(lambda kind, _: kind, _emit_shuffle)
-def shuffle(values: Any, order: Any) -> Any:
-    """Return `values[order % 16]`."""
-    return values[order % LANES]
-
-
-@native(types.boolean, lambda context, *_: ir.IntType(1)(_has_permutes(context)))
-def shuffle_is_quick() -> bool:
-    """Whether `shuffle` is one instruction on this CPU. It changes no result."""
-    return True
-
-
-@inline
-def look_up(array: Any, base: int, size: int, indices: Any) -> Any:
-    """Read `array[base + indices]` from a short table, past which a vector can be read."""
-    found = shuffle(load(array, base), indices)
-    for at in steps(LANES, size, LANES):
-        found = where(indices < whole(at), found, shuffle(load(array, base + at), indices))
-    return found

@@ -46,6 +46,14 @@ def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
+def permuted_lanes(context: Any) -> int:
+    """Return how many words one instruction permutes: 16 with AVX-512, 8 with AVX2, or else 0."""
+    _, name, features = context.codegen().magic_tuple()
+    if "+avx512f" in features or name == "x86-64-v4":
+        return 16
+    return 8 if "+avx2" in features or name == "x86-64-v3" else 0
+
+
 def address(context: Any, builder: Any, signature: Any, array: Any, index: Any) -> Any:
     """Emit the place of an item in the first argument: a pointer, or an array taken as flat."""
     if isinstance(kind := signature.args[0], types.Array):

@@ -8,7 +8,7 @@ from numba import types
 
 from windfirm.jit import inline
 from windfirm.simd.loops import steps
-from windfirm.simd.native import INT32, call_llvm, native
+from windfirm.simd.native import INT32, call_llvm, native, permuted_lanes
 from windfirm.simd.vectors import IN_LLVM, bits, broadcast, load, mask, singles, store, where, words
 
 __all__ = ["bits", "load", "store", "where"]
@@ -99,6 +99,19 @@ def add_pair(array: Any, index: int, one: np.float32, other: np.float32) -> None
     array[index : index + 2] += (one, other)
 
 
+def _emit_add_where(context: Any, builder: Any, _: Any, chosen: Any, total: Any, more: Any) -> Any:
+    if permuted_lanes(context) == LANES:
+        return builder.select(chosen, builder.fadd(total, more), total)
+    # Without mask registers, clearing lanes is cheaper than choosing between two vectors.
+    return builder.fadd(total, builder.select(chosen, more, FLOATS(None)))
+
+
+@native(singles, _emit_add_where)
+def add_where(chosen: Any, total: Any, more: Any) -> Any:
+    """Add the chosen lanes of `more` to a sum that began at zero."""
+    return np.where(chosen, total + more, total)
+
+
 @native(types.int64, lambda _, builder, __, number: builder.cttz(number, ir.IntType(1)(0)))
 def lowest_bit(number: int) -> int:
     """Return the place of an int64's lowest set bit."""
@@ -150,17 +163,6 @@ def total_of(values: Any) -> Any:
 def lane_of(values: Any, lane: int) -> Any:
     """Return one of the lanes."""
     return values[lane]
-
-
-def _emit_compress(_: Any, builder: Any, __: Any, values: Any, chosen: Any) -> Any:
-    name = f"llvm.experimental.vector.compress.v16{values.type.element.intrinsic_name}"
-    return call_llvm(builder, name, values.type, values, chosen, values.type(ir.Undefined))
-
-
-@native(lambda kind, _: kind, _emit_compress)
-def compress(values: Any, chosen: Any) -> Any:
-    """Move the chosen lanes to the front; the others then hold anything."""
-    return values[np.argsort(~chosen, kind="stable")]
 
 
 @native(words, lambda *_: WORDS(list(range(LANES))))
@@ -253,6 +255,6 @@ def sum_between(array: Any, start: int, end: int) -> float:
     for stretch in steps(start, end, STRETCH):
         sums = splat(0)
         for j in steps(stretch, min(stretch + STRETCH, end), LANES):
-            sums = where(below(end - j), sums + load(array, j), sums)
+            sums = add_where(below(end - j), sums, load(array, j))
         total += np.float64(total_of(sums))
     return total

@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from windfirm.simd.memory import CACHE_LINE
-from windfirm.simd.native import INT32, INT64, address, native
+from windfirm.simd.native import INT32, INT64, address, native, permuted_lanes
 
 
 class VectorType(types.Type):
@@ -62,7 +62,6 @@ for _floats, _flags in ((singles, mask), (doubles, double_mask)):
     _define(operator.truediv, _floats, _floats, "fdiv")
     _define(operator.lt, _floats, _flags, "fcmp_ordered", "<")
     _define(operator.ne, _floats, _flags, "fcmp_unordered", "!=")
-    _define(operator.or_, _flags, _flags, "or_")
     _define_unary(operator.neg, _floats, "fneg")
 _define(operator.le, singles, mask, "fcmp_ordered", "<=")
 _define(operator.eq, singles, mask, "fcmp_ordered", "==")
@@ -73,8 +72,49 @@ _define(operator.xor, words, words, "xor")
 _define(operator.rshift, words, words, "ashr")
 _define(operator.lshift, words, words, "shl")
 _define(operator.lt, words, mask, "icmp_signed", "<")
-_define(operator.and_, mask, mask, "and_")
 _define_unary(operator.invert, mask, "not_")
+
+
+def halves(builder: Any, vector: Any) -> list[Any]:
+    """Emit the front and the back half of a vector."""
+    half = vector.type.count // 2
+    orders = (ir.VectorType(INT32, half)(list(range(at, at + half))) for at in (0, half))
+    return [builder.shuffle_vector(vector, vector, order) for order in orders]
+
+
+def joined(builder: Any, front: Any, back: Any) -> Any:
+    """Undo `halves`."""
+    count = 2 * front.type.count
+    return builder.shuffle_vector(front, back, ir.VectorType(INT32, count)(list(range(count))))
+
+
+def _wide_halves(builder: Any, chosen: Any) -> list[Any]:
+    """Emit a mask as two AVX2 registers. Empty assembly keeps LLVM from packing it into bytes."""
+    count, hidden = chosen.type.count, []
+    wide = builder.sext(chosen, ir.VectorType(ir.IntType(8 * CACHE_LINE // count), count))
+    for half in halves(builder, wide):
+        call = builder.asm(ir.FunctionType(half.type, [half.type]), "", "=x,0", [half], False)
+        call.attributes.add("readnone")
+        call.attributes.add("nounwind")
+        hidden.append(call)
+    return hidden
+
+
+def _define_logic(function: Any, kind: Any, instruction: str) -> None:
+    def emit(context: Any, builder: Any, _: Any, pair: Any) -> Any:
+        combine = getattr(builder, instruction)
+        if permuted_lanes(context) != 8:
+            return combine(*pair)
+        wide = joined(builder, *map(combine, *(_wide_halves(builder, each) for each in pair)))
+        return builder.icmp_signed("<", wide, wide.type(None))
+
+    type_callable(function)(lambda _: lambda a, b: kind if a == b == kind else None)
+    lower_builtin(function, kind, kind)(emit)
+
+
+_define_logic(operator.and_, mask, "and_")
+_define_logic(operator.or_, mask, "or_")
+_define_logic(operator.or_, double_mask, "or_")
 
 
 def broadcast(builder: Any, value: Any, count: int = 16) -> Any:
@@ -121,11 +161,12 @@ def where(chosen: Any, these: Any, others: Any) -> Any:
     return np.where(chosen, these, others)
 
 
-def _emit_bits(_: Any, builder: Any, __: Any, chosen: Any) -> Any:
+def bits_of(builder: Any, chosen: Any) -> Any:
+    """Emit `bits`."""
     return builder.zext(builder.bitcast(chosen, ir.IntType(chosen.type.count)), INT64)
 
 
-@native(types.int64, _emit_bits)
+@native(types.int64, lambda _, builder, __, chosen: bits_of(builder, chosen))
 def bits(chosen: Any) -> int:
     """Return the mask as an integer, with the first lane in the lowest bit."""
     return int(np.sum(chosen << np.arange(len(chosen))))

@@ -1,0 +1,158 @@
+"""Move lanes to places that are known only at run time.
+
+LLVM's own code for this goes through memory a lane at a time, unless the CPU has AVX-512. So x86
+CPUs get their permutations by name. The result is the same on any CPU.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from windfirm.jit import inline
+from windfirm.simd.loops import steps
+from windfirm.simd.native import INT32, INT64, call_llvm, native, permuted_lanes
+from windfirm.simd.single import LANES, WORDS, load, where, whole
+from windfirm.simd.vectors import bits_of, broadcast, halves, joined, vector_at, words
+
+HALF = LANES // 2
+_BYTE, _HALF_WORDS = ir.IntType(8), ir.VectorType(INT32, HALF)
+
+
+def _permute(context: Any, builder: Any, values: Any, order: Any) -> Any:
+    """Emit `values[order % n]` for vectors of n words."""
+    count = values.type.count
+    if count == permuted_lanes(context):
+        name = "llvm.x86.avx512.permvar.si.512" if count == LANES else "llvm.x86.avx2.permd"
+        return call_llvm(builder, name, values.type, values, order)
+    if permuted_lanes(context) == HALF:
+        sources, moved = halves(builder, values), []
+        for part in halves(builder, order):
+            front, back = (_permute(context, builder, source, part) for source in sources)
+            sign = builder.shl(part, _HALF_WORDS([28] * HALF))
+            far = builder.icmp_signed("<", sign, _HALF_WORDS(None))
+            moved.append(builder.select(far, back, front))
+        return joined(builder, *moved)
+    result, order = values.type(ir.Undefined), builder.and_(order, order.type([count - 1] * count))
+    for lane in map(INT32, range(count)):
+        value = builder.extract_element(values, builder.extract_element(order, lane))
+        result = builder.insert_element(result, value, lane)
+    return result
+
+
+def _emit_shuffle(context: Any, builder: Any, _: Any, values: Any, order: Any) -> Any:
+    moved = _permute(context, builder, builder.bitcast(values, WORDS), order)
+    return builder.bitcast(moved, values.type)
+
+
+@native(lambda kind, _: kind, _emit_shuffle)
+def shuffle(values: Any, order: Any) -> Any:
+    """Return `values[order % 16]`."""
+    return values[order % LANES]
+
+
+def _emit_shuffle_halves(context: Any, builder: Any, _: Any, values: Any, order: Any) -> Any:
+    source = builder.bitcast(values, WORDS)
+    if permuted_lanes(context) == LANES:
+        own = WORDS([lane & HALF for lane in range(LANES)])
+        moved = _permute(context, builder, source, builder.or_(order, own))
+    else:
+        pairs = zip(halves(builder, source), halves(builder, order), strict=True)
+        moved = joined(builder, *(_permute(context, builder, *pair) for pair in pairs))
+    return builder.bitcast(moved, values.type)
+
+
+@native(lambda kind, _: kind, _emit_shuffle_halves)
+def shuffle_halves(values: Any, order: Any) -> Any:
+    """Shuffle each half of a vector in itself, by an order of numbers below 8."""
+    return values[order + (np.arange(LANES) & HALF)]
+
+
+@native(types.boolean, lambda context, *_: ir.IntType(1)(permuted_lanes(context) == LANES))
+def shuffle_is_quick() -> bool:
+    """Whether `shuffle` is one instruction on this CPU. It changes no result."""
+    return True
+
+
+@inline
+def look_up(array: Any, base: int, size: int, indices: Any) -> Any:
+    """Read `array[base + indices]` from a short table, past which a vector can be read."""
+    found = shuffle(load(array, base), indices)
+    for at in steps(LANES, size, LANES):
+        found = where(indices < whole(at), found, shuffle(load(array, base + at), indices))
+    return found
+
+
+# For each choice among eight lanes, a byte for each chosen lane's number, and then zeros.
+_ORDERS = [
+    int.from_bytes(bytes(lane for lane in range(HALF) if choice >> lane & 1), "little")
+    for choice in range(1 << HALF)
+]
+
+
+def _orders(context: Any, builder: Any, chosen: Any) -> list[tuple[Any, Any]]:
+    """Emit, for each half of a mask, its entry of `_ORDERS` and the number of lanes chosen."""
+    table = ir.ArrayType(INT64, len(_ORDERS))(_ORDERS)
+    table = context.insert_unique_const(builder.module, "orders", table)
+    both = bits_of(builder, chosen)
+    choices = builder.and_(both, INT64(255)), builder.lshr(both, INT64(HALF))
+    return [(builder.load(builder.gep(table, [INT64(0), c])), builder.ctpop(c)) for c in choices]
+
+
+def _widened(builder: Any, number: Any) -> Any:
+    """Emit a word for each byte of an integer."""
+    count = number.type.width // 8
+    lanes = builder.bitcast(number, ir.VectorType(_BYTE, count))
+    return builder.zext(lanes, ir.VectorType(INT32, count))
+
+
+def _compress(builder: Any, values: Any, chosen: Any) -> Any:
+    name = f"llvm.experimental.vector.compress.v16{values.type.element.intrinsic_name}"
+    return call_llvm(builder, name, values.type, values, chosen, values.type(ir.Undefined))
+
+
+def _emit_store_chosen(context: Any, builder: Any, signature: Any, *arguments: Any) -> None:
+    array, index, values, chosen = arguments
+    if permuted_lanes(context) == LANES:
+        place = vector_at(context, builder, signature, array, index)
+        builder.store(_compress(builder, values, chosen), place, align=4)
+        return
+    parts = halves(builder, builder.bitcast(values, WORDS))
+    for half, (order, count) in zip(parts, _orders(context, builder, chosen), strict=True):
+        place = builder.bitcast(builder.gep(array, [index]), _HALF_WORDS.as_pointer())
+        builder.store(_permute(context, builder, half, _widened(builder, order)), place, align=4)
+        index = builder.add(index, count)
+
+
+@native(types.none, _emit_store_chosen)
+def store_chosen(array: Any, index: int, values: Any, chosen: Any) -> None:
+    """Write the chosen lanes from `index` on. The rest of sixteen places then hold anything."""
+    array[index : index + LANES] = values[np.argsort(~chosen, kind="stable")]
+
+
+def _emit_chosen_first(context: Any, builder: Any, _: Any, chosen: Any) -> Any:
+    lanes, others = WORDS(list(range(LANES))), builder.not_(chosen)
+    if permuted_lanes(context) == LANES:
+        count = builder.trunc(builder.ctpop(bits_of(builder, chosen)), INT32)
+        later = builder.sub(lanes, broadcast(builder, count))
+        rest = _permute(context, builder, _compress(builder, lanes, others), later)
+        front = builder.icmp_signed("<", later, WORDS(None))
+        return builder.select(front, _compress(builder, lanes, chosen), rest)
+    # Each entry is written over the zeros that end the one before it.
+    room = cgutils.alloca_once(builder, _BYTE, LANES + HALF)
+    at = room
+    for side in (chosen, others):
+        for first, (order, count) in zip((0, HALF), _orders(context, builder, side), strict=True):
+            order = builder.or_(order, INT64(first * 0x0101010101010101))
+            builder.store(order, builder.bitcast(at, INT64.as_pointer()), align=1)
+            at = builder.gep(at, [count])
+    room = builder.bitcast(room, ir.IntType(8 * LANES).as_pointer())
+    return _widened(builder, builder.load(room, align=1))
+
+
+@native(words, _emit_chosen_first)
+def chosen_first(chosen: Any) -> Any:
+    """Return the numbers of the chosen lanes, and then those of the others."""
+    return np.argsort(~chosen, kind="stable").astype(np.int32)
