@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from windfirm.forest.encoding import LARGEST
 from windfirm.forest.keys import MISSING, key_of, row_of
 from windfirm.forest.sparse import midway
+from windfirm.forest.state import AHEAD
 from windfirm.jit import Matrix, OutMatrix, Vector, inline, kernel
 from windfirm.runtime import Spares, Spread
 from windfirm.simd.memory import as_float, as_word, doubles_at, prefetch, wide, words_at
@@ -55,6 +56,7 @@ def _write_keys(
     matrix: Matrix[np.float32], columns: Vector[np.int32], keys: OutMatrix[np.int64]
 ) -> None:
     for row in range(len(matrix)):
+        prefetch(matrix, (row + AHEAD) * matrix.shape[1] + columns[0])
         for k in range(len(columns)):
             keys[k, row] = key_of(matrix[row, columns[k]], row)
 
@@ -73,6 +75,7 @@ def _write_ranks(
             previous = key >> 32
             ranks[k, row_of(key)] = np.nan if previous == MISSING else rank
     for row in range(len(matrix)):
+        prefetch(matrix, (row + AHEAD) * matrix.shape[1] + columns[0])
         for k in range(len(columns)):
             matrix[row, columns[k]] = ranks[k, row]
 
