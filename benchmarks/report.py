@@ -53,7 +53,7 @@ def row(record):
             f"{ratio:,.0f}x" if ratio >= 20 else f"{ratio:.2g}x" if ratio < 1 else f"{ratio:.1f}x"
         )
         if ratio < target:
-            text = f"**{text}, aim {target:.2g}x**"
+            text = f"**{ratio:.3g}x, aim {target:.2g}x**"
         size = (
             f", {results[name]['size'] / ours['size']:.1f}x the size"
             if "size" in results[name]
