@@ -11,7 +11,7 @@ from windfirm.simd.gathering import pick
 from windfirm.simd.items import load_repeated, load_some, n_items, repeat_first
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import as_word, prefetch, wide
-from windfirm.simd.permuting import shuffle, shuffle_halves, shuffle_is_quick
+from windfirm.simd.permuting import shuffle, shuffle_halves
 from windfirm.simd.single import (
     LANES,
     as_numbers,
@@ -27,6 +27,7 @@ from windfirm.simd.single import (
     where,
     whole,
 )
+from windfirm.simd.vectors import has_wide_registers
 
 # How a row is read: as adjacent columns; by shuffling four or eight packed words, one vector or a
 # few; or a value at a time.
@@ -78,7 +79,7 @@ def copy_drawn(
         return _copy_four_words(table, part, spots, ahead)
     if table.n_numbers < table.row_size <= 8:
         return _copy_eight_words(table, part, spots, ahead)
-    if table.row_size > 4 * LANES or not shuffle_is_quick():
+    if table.row_size > 4 * LANES or not has_wide_registers():
         return _copy_scattered(table, part, spots, used, ahead)
     if table.row_size > LANES:
         return _copy_few_vectors(table, part, spots, ahead)

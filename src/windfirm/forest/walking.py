@@ -22,7 +22,7 @@ from windfirm.simd.memory import (
     wide,
     words_at,
 )
-from windfirm.simd.permuting import look_up, shuffle_is_quick, store_chosen
+from windfirm.simd.permuting import look_up, store_chosen
 from windfirm.simd.single import (
     LANES,
     as_floats,
@@ -33,6 +33,7 @@ from windfirm.simd.single import (
     where,
     whole,
 )
+from windfirm.simd.vectors import has_wide_registers
 
 WALKS = 256
 
@@ -83,10 +84,11 @@ def walk_block(
     values = placed if len(columns) else source
     memory = np.zeros(CROWN + QUEUE, np.int32)
     crown, queue = raw(memory), shifted(raw(memory), CROWN)
+    widest = min(n_rows // 4, CROWN if has_wide_registers() else LANES)
     for t in range(len(trees)):
         tree = words_at(trees[t])
         positions = shorts_at(trees[t] + 4 * tree[POSITIONS])
-        levels = _copy_crown(tree, crown, min(n_rows // 4, CROWN if shuffle_is_quick() else LANES))
+        levels = _copy_crown(tree, crown, widest)
         for start in range(0, n_rows, WALKS):
             stop = min(start + WALKS, n_rows)
             for column in columns:
@@ -108,7 +110,7 @@ def walk_block(
                 store(queue, NODE + i, nodes)
             while active:
                 # Where shuffles are slow, dropping the ended walks costs more than an idle step.
-                for _ in steps(0, 1 if shuffle_is_quick() else 2, 1):
+                for _ in steps(0, 1 if has_wide_registers() else 2, 1):
                     _advance(tree, values, start, n_features, queue, active)
                 active, ended = _drop_ended(queue, active, ended)
             for i in steps(0, ended, 1):

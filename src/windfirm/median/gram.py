@@ -6,6 +6,7 @@ import numpy as np
 
 from windfirm.jit import Matrix, Vector, inline, kernel, routine
 from windfirm.simd.double import LANES, Floats, Lanes, load, multiply_add, splat, total
+from windfirm.simd.vectors import has_wide_registers
 
 # Rows in a tile. An odd number of cache lines keeps its columns in different cache sets.
 TILE = 31 * LANES
@@ -40,22 +41,25 @@ def add_four(factor: Lanes, values: Any, sums: Any) -> Any:
 @routine
 def add_gram(tile: Floats, count: int, gram: Floats) -> None:
     """Add the products of a tile's columns, each TILE long, to the lower triangle of `gram`."""
-    zero = splat(0.0)
-    for j in range(0, len(gram), 4):
+    # Narrow registers hold the sums of one row of `gram`, but not those of four.
+    step = 4 if has_wide_registers() else 1
+    for j in range(0, len(gram), step):
         for k in range(0, j + 1, 4):
+            zero = splat(0.0)
             first = second = third = fourth = (zero, zero, zero, zero)
             for i in range(0, count, LANES):
-                left = load_four(tile, j * TILE + i, TILE)
                 right = load_four(tile, k * TILE + i, TILE)
-                first = add_four(left[0], right, first)
-                second = add_four(left[1], right, second)
-                third = add_four(left[2], right, third)
-                fourth = add_four(left[3], right, fourth)
+                first = add_four(load(tile, j * TILE + i), right, first)
+                if step == 4:
+                    second = add_four(load(tile, (j + 1) * TILE + i), right, second)
+                    third = add_four(load(tile, (j + 2) * TILE + i), right, third)
+                    fourth = add_four(load(tile, (j + 3) * TILE + i), right, fourth)
             for m in range(4):
                 gram[j, k + m] += total(first[m])
-                gram[j + 1, k + m] += total(second[m])
-                gram[j + 2, k + m] += total(third[m])
-                gram[j + 3, k + m] += total(fourth[m])
+                if step == 4:
+                    gram[j + 1, k + m] += total(second[m])
+                    gram[j + 2, k + m] += total(third[m])
+                    gram[j + 3, k + m] += total(fourth[m])
 
 
 @inline

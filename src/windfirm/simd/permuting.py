@@ -70,12 +70,6 @@ def shuffle_halves(values: Any, order: Any) -> Any:
     return values[order + (np.arange(LANES) & HALF)]
 
 
-@native(types.boolean, lambda context, *_: ir.IntType(1)(permuted_lanes(context) == LANES))
-def shuffle_is_quick() -> bool:
-    """Whether `shuffle` is one instruction on this CPU. It changes no result."""
-    return True
-
-
 @inline
 def look_up(array: Any, base: int, size: int, indices: Any) -> Any:
     """Read `array[base + indices]` from a short table, past which a vector can be read."""

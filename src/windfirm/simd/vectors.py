@@ -172,6 +172,12 @@ def bits(chosen: Any) -> int:
     return int(np.sum(chosen << np.arange(len(chosen))))
 
 
+@native(types.boolean, lambda context, *_: ir.IntType(1)(permuted_lanes(context) == 16))
+def has_wide_registers() -> bool:
+    """Whether a vector takes one register, and a shuffle one instruction. It changes no result."""
+    return True
+
+
 def arranging(order: Any) -> Callable[[Any, Any], Any]:
     """Return a function that takes these places from the lanes of two vectors, end to end."""
 
