@@ -72,8 +72,9 @@ def predictions():
 
 
 @pytest.mark.interpreted
-def test_lanes_move_as_numpy_moves_them():
-    check_moves(step=255)
+@pytest.mark.parametrize("step", [251, 255])  # Multiples of 255 choose 0, 8 or 16 lanes.
+def test_lanes_move_as_numpy_moves_them(step):
+    check_moves(step)
 
 
 @pytest.mark.slow

@@ -84,7 +84,7 @@ def walk_block(
     values = placed if len(columns) else source
     memory = np.zeros(CROWN + QUEUE, np.int32)
     crown, queue = raw(memory), shifted(raw(memory), CROWN)
-    widest = min(n_rows // 4, CROWN if has_wide_registers() else LANES)
+    widest = n_rows // 4 if has_wide_registers() else min(n_rows // 4, LANES)
     for t in range(len(trees)):
         tree = words_at(trees[t])
         positions = shorts_at(trees[t] + 4 * tree[POSITIONS])

@@ -41,11 +41,11 @@ def add_four(factor: Lanes, values: Any, sums: Any) -> Any:
 @routine
 def add_gram(tile: Floats, count: int, gram: Floats) -> None:
     """Add the products of a tile's columns, each TILE long, to the lower triangle of `gram`."""
+    zero = splat(0.0)
     # Narrow registers hold the sums of one row of `gram`, but not those of four.
     step = 4 if has_wide_registers() else 1
     for j in range(0, len(gram), step):
         for k in range(0, j + 1, 4):
-            zero = splat(0.0)
             first = second = third = fourth = (zero, zero, zero, zero)
             for i in range(0, count, LANES):
                 right = load_four(tile, k * TILE + i, TILE)

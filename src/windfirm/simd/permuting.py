@@ -134,7 +134,7 @@ def _emit_chosen_first(context: Any, builder: Any, _: Any, chosen: Any) -> Any:
         rest = _permute(context, builder, _compress(builder, lanes, others), later)
         front = builder.icmp_signed("<", later, WORDS(None))
         return builder.select(front, _compress(builder, lanes, chosen), rest)
-    # Each entry is written over the zeros that end the one before it.
+    # Each entry is written over the spare bytes that end the one before it.
     room = cgutils.alloca_once(builder, _BYTE, LANES + HALF)
     at = room
     for side in (chosen, others):

@@ -9,7 +9,18 @@ from numba import types
 from windfirm.jit import inline
 from windfirm.simd.loops import steps
 from windfirm.simd.native import INT32, call_llvm, native, permuted_lanes
-from windfirm.simd.vectors import IN_LLVM, bits, broadcast, load, mask, singles, store, where, words
+from windfirm.simd.vectors import (
+    IN_LLVM,
+    bits,
+    broadcast,
+    halves,
+    load,
+    mask,
+    singles,
+    store,
+    where,
+    words,
+)
 
 __all__ = ["bits", "load", "store", "where"]
 
@@ -108,7 +119,7 @@ def _emit_add_where(context: Any, builder: Any, _: Any, chosen: Any, total: Any,
 
 @native(singles, _emit_add_where)
 def add_where(chosen: Any, total: Any, more: Any) -> Any:
-    """Add the chosen lanes of `more` to a sum that began at zero."""
+    """Add the chosen lanes of `more` to `total`, which must hold no negative zero."""
     return np.where(chosen, total + more, total)
 
 
@@ -138,10 +149,8 @@ def number_of(chosen: Any) -> int:
 
 def _folding(combine: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        for half in (8, 4, 2, 1):
-            kind = ir.VectorType(INT32, half)
-            parts = (kind(list(range(start, start + half))) for start in (0, half))
-            values = combine(builder, *(builder.shuffle_vector(values, values, p) for p in parts))
+        while values.type.count > 1:
+            values = combine(builder, *halves(builder, values))
         return builder.extract_element(values, INT32(0))
 
     return emit
