@@ -29,6 +29,7 @@ from windfirm.forest.state import (
 )
 from windfirm.forest.targets import balance, by_class, some_rows
 from windfirm.forest.tree import Words
+from windfirm.forest.twigs.splitting import most_twig_rows
 from windfirm.runtime import Spares, in_turn
 
 # Trees of more words than this stay where they grew, so that they are never held twice.
@@ -144,7 +145,8 @@ class _Grower:
         shape = ground.n_rows, ground.n_features
         self.room, self.most_words = make_room(*shape, ground.targets, plan.rules, plan.leaves)
         shift = self.room.shift * (ground.n_rows < self.room.most_pairs)
-        self.work = allocate(*shape, self.n_positions, shift, ground.targets, self.rules)
+        twig_rows = most_twig_rows(self.features, ground.targets, self.rules)
+        self.work = allocate(*shape, self.n_positions, shift, twig_rows, ground.targets, self.rules)
         self.work.features[: len(searched)] = searched
         self.words = np.empty(0, np.int32)
 

@@ -1,5 +1,7 @@
 """Describe a node's targets as channels, the sums that decide how good a split is."""
 
+from typing import Any
+
 import numpy as np
 
 from windfirm.forest.state import TARGET, WEIGHT, Node, Rules, Targets, Work
@@ -25,7 +27,7 @@ GLANCE = 256
 
 
 @inline
-def describe(targets: Targets, rules: Rules, work: Work, start: int, end: int) -> Node:
+def describe(targets: Targets, rules: Rules, work: Work, start: int, end: int, key: int) -> Node:
     """Fill in the channels of the node that holds `work.rows[start:end]`."""
     size = end - start
     if targets.labelled:
@@ -35,11 +37,8 @@ def describe(targets: Targets, rules: Rules, work: Work, start: int, end: int) -
         n_sums, n_channels = targets.width, targets.width + 1
         weight = spread = 0.0
         for c in steps(0, n_sums, 1):
-            if size <= LANES and not rules.logarithmic:
-                weight, reach = _output_channel(work, c, start, size, LANES, 1)
-            else:
-                attempts = 2 if size > GLANCE or rules.logarithmic else 1
-                weight, reach = _output_channel(work, c, start, size, size, attempts)
+            attempts = 2 if size > GLANCE or rules.logarithmic else 1
+            weight, reach = _output_channel(work, c, start, size, attempts)
             spread = max(spread, reach)
         _span(work, n_sums, 0, size, WEIGHT * work.stride + start, weight)
     if rules.min_leaf > 1 and not rules.even:
@@ -48,7 +47,14 @@ def describe(targets: Targets, rules: Rules, work: Work, start: int, end: int) -
             store(work.amounts, place + j, splat(1))
         _span(work, n_channels, 0, size, place, float(size))
         n_channels += 1
-    return Node(start, end, n_sums, n_channels, weight, spread)
+    return Node(start, end, n_sums, n_channels, weight, spread, key)
+
+
+@inline
+def note_means(work: Work, channel: int, pivot: Any, centre: Any) -> None:
+    """Keep a channel's mean in each lane, given what was taken off its values and their mean."""
+    store(work.centre, channel * LANES, centre)
+    store(work.mean, channel * LANES, pivot + centre)
 
 
 @inline
@@ -63,6 +69,8 @@ def _class_channels(rules: Rules, work: Work, start: int, size: int) -> tuple[in
     weights, labels = WEIGHT * work.stride + start, TARGET * work.stride + start
     n_classes, first, weight = 0, 0, 0.0
     for j in steps(0, size, LANES):
+        if j + LANES < size and work.amounts[labels + j] == work.amounts[labels + j + LANES]:
+            continue
         differ = load(work.amounts, labels + j) != load(work.amounts, labels + j + 1)
         ends = bits(below(size - j) & (differ | ~below(size - j - 1)))
         while ends:
@@ -73,27 +81,27 @@ def _class_channels(rules: Rules, work: Work, start: int, size: int) -> tuple[in
             _span(work, n_classes, first, last, weights, total)
             n_classes, first, weight = n_classes + 1, last, weight + total
     for c in steps(0, n_classes, 1):
-        work.centre[c] = work.mean[c] = work.total[c] * (1 / weight)
+        note_means(work, c, splat(0), splat(np.float32(work.total[c]) / np.float32(weight)))
     return n_classes, weight, 1.0
 
 
 @inline
 def _output_channel(
-    work: Work, c: int, start: int, size: int, bound: int, attempts: int
+    work: Work, c: int, start: int, size: int, attempts: int
 ) -> tuple[float, float]:
     """Centre an output, so that float32 sums keep their digits; return the weight and its reach.
 
     The first row's value is a good enough centre for a small node. A second attempt takes the
-    mean of the first rows. `bound` is at least `size`, and a constant one removes the loops.
+    mean of the first rows.
     """
     weights, values = WEIGHT * work.stride + start, (TARGET + c) * work.stride + start
     place = (work.n_carried + c) * work.stride
-    work.mean[c] = work.amounts[values]
+    work.mean[c * LANES] = work.amounts[values]
     weight = total = reach = 0.0
     for attempt in steps(0, attempts, 1):
-        pivot, farthest = work.mean[c], splat(0)
+        pivot, farthest = work.mean[c * LANES], splat(0)
         weight = total = 0.0
-        seen = bound if attempt == attempts - 1 else min(bound, GLANCE)
+        seen = size if attempt == attempts - 1 else min(size, GLANCE)
         for stretch in steps(0, seen, STRETCH):
             weight_sums = sums = splat(0)
             for j in steps(stretch, min(stretch + STRETCH, seen), LANES):
@@ -106,7 +114,6 @@ def _output_channel(
             weight += np.float64(total_of(weight_sums))
             total += np.float64(total_of(sums))
         reach = np.float64(largest(farthest))
-        work.centre[c] = total / weight
-        work.mean[c] = pivot + work.centre[c]
+        note_means(work, c, splat(pivot), splat(total / weight))
     _span(work, c, 0, size, place, total)
     return weight, reach

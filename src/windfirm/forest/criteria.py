@@ -4,84 +4,109 @@ Gini is squared error on class indicators, and entropy is Poisson deviance on th
 falls in impurity, with the node's weight and the range of its targets both scaled to 1.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from windfirm.forest.state import TOTAL, Node, Rules, Work
 from windfirm.jit import inline, routine
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import shifted
-from windfirm.simd.single import exponent, greater, load, power_below, splat, where
+from windfirm.simd.single import LANES, exponent, greater, load, power_below, splat, where
 
 # Below this share of a node's total, a float32 difference is rounding error.
 RESOLUTION = 1e-6
-# Scores differ from gains by up to this share, so that equal gains win equally often.
-JITTER = 2.0**-16
 # Scaling by one over both of these stays within float32.
 LIGHTEST = NARROWEST = 2.0**-60
 
 
+class Parents(NamedTuple):
+    """The node that each lane's cut divides. The means of its channels are in `Work`."""
+
+    n_sums: int
+    n_channels: int
+    size: Any
+    weight: Any
+    spread: Any
+    share: Any  # one over the weight
+    unit: Any  # one over the weight and the spread
+
+
 @inline
-def gains(rules: Rules, work: Work, node: Node, at: int, stride: int, labelled: bool) -> Any:
+def parents_of(n_sums: int, n_channels: int, size: Any, weight: Any, spread: Any) -> Parents:
+    """Work out once what all cuts of these nodes need."""
+    share, unit = splat(1) / weight, splat(1) / (weight * greater(splat(NARROWEST), spread))
+    return Parents(n_sums, n_channels, size, weight, spread, share, unit)
+
+
+@inline
+def in_all_lanes(node: Node) -> Parents:
+    """Make one node the parent in every lane."""
+    size, weight, spread = splat(node.end - node.start), splat(node.weight), splat(node.spread)
+    return parents_of(node.n_sums, node.n_channels, size, weight, spread)
+
+
+@inline
+def gains(rules: Rules, work: Work, parents: Parents, at: int, stride: int, labelled: bool) -> Any:
     """Return the gains of the cuts whose first channel is at `work.left[at]`; -1 if forbidden."""
     if labelled:
         weight = load(work.left, at)
-        for c in steps(1, node.n_sums, 1):
+        for c in steps(1, parents.n_sums, 1):
             weight = weight + load(work.left, at + c * stride)
     else:
-        weight = load(work.left, at + node.n_sums * stride)
-    left = greater(splat(1e-30), weight * splat(1 / node.weight))
+        weight = load(work.left, at + parents.n_sums * stride)
+    left = greater(splat(1e-30), weight * parents.share)
     right = greater(splat(RESOLUTION), splat(1) - left)
-    unit = splat(1 / (node.weight * max(node.spread, NARROWEST)))
 
     gain = splat(0)
     if rules.logarithmic:
         sums = shifted(work.left, at)
         sides = weight, left, right
-        gain = _deviances(sums, stride, work.centre, work.mean, node, sides, rules.positive)
+        gain = _deviances(sums, stride, work.centre, work.mean, parents, sides, rules.positive)
     else:
-        for c in steps(0, node.n_sums, 1):
-            excess = (load(work.left, at + c * stride) - weight * splat(work.centre[c])) * unit
+        for c in steps(0, parents.n_sums, 1):
+            expected = weight * load(work.centre, c * LANES)
+            excess = (load(work.left, at + c * stride) - expected) * parents.unit
             gain = gain + excess * excess
         gain = gain / (left * right)
 
     if rules.min_weight > 0:
-        gain = _at_least(gain, weight, node.weight, rules.min_weight * work.scales[TOTAL])
+        gain = _at_least(gain, weight, parents.weight, rules.min_weight * work.scales[TOTAL])
     if rules.min_leaf > 1:
-        count = weight if rules.even else load(work.left, at + (node.n_channels - 1) * stride)
-        gain = _at_least(gain, count, float(node.end - node.start), float(rules.min_leaf))
+        count = weight if rules.even else load(work.left, at + (parents.n_channels - 1) * stride)
+        gain = _at_least(gain, count, parents.size, np.float64(rules.min_leaf))
     return gain
 
 
 @inline
-def decrease(rules: Rules, node: Node, gain: float) -> float:
+def decrease(rules: Rules, weight: float, spread: float, gain: float) -> float:
     """Undo the scaling of a gain: the fall in impurity times the node's weight."""
-    spread = max(node.spread, NARROWEST)
-    return gain * node.weight * (spread if rules.logarithmic else spread * spread)
+    spread = max(spread, NARROWEST)
+    return gain * weight * (spread if rules.logarithmic else spread * spread)
 
 
 @inline
-def _at_least(gain: Any, left: Any, total: float, least: float) -> Any:
-    return where((splat(least) <= left) & (left <= splat(total - least)), gain, splat(-1))
+def _at_least(gain: Any, left: Any, total: Any, least: float) -> Any:
+    return where((splat(least) <= left) & (left <= total - splat(least)), gain, splat(-1))
 
 
 @routine
 def _deviances(
-    sums: Any, stride: int, centres: Any, means: Any, node: Node, sides: Any, positive: bool
+    sums: Any, stride: int, centres: Any, means: Any, parents: Parents, sides: Any, positive: bool
 ) -> Any:
     """Sum over the channels. `sides` has the weight on the left, and both sides' shares."""
     never_inline()
-    (weight, left, right), spread, gain = sides, max(node.spread, NARROWEST), splat(0)
-    unit, scale = splat(1 / (node.weight * spread)), splat(1 / spread)
-    for c in steps(0, node.n_sums, 1):
-        if means[c] > 0:
-            excess = (load(sums, c * stride) - weight * splat(centres[c])) * unit
-            mean = splat(means[c]) * scale
-            on_left, on_right = left * mean, right * mean
-            gain = gain + _deviance(on_left, excess) + _deviance(on_right, splat(0) - excess)
-            if positive:
-                floor = mean * splat(2 * RESOLUTION)
-                allowed = (floor < on_left + excess) & (floor < on_right - excess)
-                gain = where(allowed, gain, splat(-1e30))
+    (weight, left, right), gain = sides, splat(0)
+    for c in steps(0, parents.n_sums, 1):
+        excess = (load(sums, c * stride) - weight * load(centres, c * LANES)) * parents.unit
+        mean = load(means, c * LANES) / greater(splat(NARROWEST), parents.spread)
+        on_left, on_right = left * mean, right * mean
+        more = gain + _deviance(on_left, excess) + _deviance(on_right, splat(0) - excess)
+        if positive:
+            floor = mean * splat(2 * RESOLUTION)
+            allowed = (floor < on_left + excess) & (floor < on_right - excess)
+            more = where(allowed, more, splat(-1e30))
+        gain = where(splat(0) < mean, more, gain)
     return gain
 
 

@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.forest.state import Node, Work
-from windfirm.forest.tiles import Batch, in_tile
+from windfirm.forest.drawing import random_cuts
+from windfirm.forest.state import MISSING_LEFT, Node, Work
+from windfirm.forest.tiles import Batch, in_tile, turns_of
 from windfirm.jit import inline
-from windfirm.simd.chance import random_bits
 from windfirm.simd.items import (
     load_repeated,
     load_stretched,
     n_items,
-    repeat_first,
     running_sum,
     sum_items,
 )
@@ -27,14 +26,14 @@ from windfirm.simd.memory import shifted
 from windfirm.simd.single import (
     LANES,
     add_where,
+    below,
     greater,
-    lane_numbers,
     largest,
     load,
+    load_splat,
     power_below,
     splat,
     store,
-    uniform,
     where,
     whole,
 )
@@ -51,6 +50,29 @@ class Cuts(NamedTuple):
     compared: bool  # each row is compared with all cuts, which beats a histogram if they are few
 
 
+class Amounts(NamedTuple):
+    """What so many rows add to a channel and, if it is paired, to the next."""
+
+    one: Any
+    other: Any
+    size: int
+    paired: bool
+
+
+@inline
+def varies(low: Any, high: Any, gappy: Any) -> Any:
+    """Choose the features that can part rows, given their ranges and whether they have gaps."""
+    return (low < high) | ((low == high) & gappy)
+
+
+@inline
+def limit_of_cuts(high: Any, gappy: Any, missing: int) -> Any:
+    """Return what a cut must lie below to leave rows on its right, given the missing rows' side."""
+    if missing == MISSING_LEFT:
+        return where(gappy, high, splat(-np.inf))
+    return where(gappy, splat(np.inf), high)
+
+
 @inline
 def grid_step(work: Work, k: int, buckets: int) -> Any:
     """Return the least power of two that cuts each lane's range into at most `buckets`."""
@@ -59,8 +81,9 @@ def grid_step(work: Work, k: int, buckets: int) -> Any:
 
 
 @inline
-def propose(work: Work, batch: Batch, kind: int, size: int, buckets: int, missing: bool) -> Cuts:
+def propose(work: Work, batch: Batch, node: Node, kind: int, buckets: int, missing: bool) -> Cuts:
     """Write each lane's cuts to `work.cuts`."""
+    size = node.end - node.start
     pitch, count = batch.pitch, 1 if kind == RANDOM else size
     if kind == GRID:
         count = 1
@@ -75,8 +98,7 @@ def propose(work: Work, batch: Batch, kind: int, size: int, buckets: int, missin
     for k in steps(0, batch.width, LANES):
         low, high, at = load(work.low, k), load(work.high, k), k * slots
         if kind == RANDOM:
-            cut = low + repeat_first(uniform(random_bits(work.random)), pitch) * (high - low)
-            store(work.cuts, at, where(cut < high, cut, low))
+            store(work.cuts, at, random_cuts(whole(node.key), turns_of(batch, k), low, high))
         elif kind == EVERY:
             for j in steps(0, count, 1):
                 store(work.cuts, at + j * LANES, load(work.tile, k * batch.height + j * LANES))
@@ -96,27 +118,24 @@ def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, si
     stride = cuts.slots * LANES
     c = 0
     while c < node.n_channels:
-        first, last = max(work.first[c] - offset, 0), min(work.last[c] - offset, size)
+        first, last = min(max(work.first[c] - offset, 0), size), min(work.last[c] - offset, size)
         # A second channel on the same rows shares the comparisons.
         paired = int(c + 1 < node.n_channels and work.first[c + 1] == work.first[c])
         paired &= int(work.last[c + paired] == work.last[c])
-        place, other_place = work.place[c] + offset, work.place[c + paired] + offset
+        amounts = shifted(work.amounts, work.place[c] + offset + first)
+        others = shifted(work.amounts, work.place[c + paired] + offset + first)
+        rows = Amounts(amounts, others, last - first, paired == 1)
         for k in steps(0, batch.width, LANES):
-            source = in_tile(batch, node, k, offset)
             for slot in steps(0, stride, LANES):
-                cut, total, other = load(work.cuts, k * cuts.slots + slot), splat(0), splat(0)
-                if batch.pitch < LANES:
-                    rows, places = (first, last), (place, other_place)
-                    total, other = _sum_narrow(work, source, batch.pitch, rows, places, cut)
+                cut = load(work.cuts, k * cuts.slots + slot)
+                tile = shifted(work.tile, in_tile(batch, node, k, offset) + first * batch.pitch)
+                # With a constant pitch, the compiler leaves the other ways out of the loop.
+                if batch.pitch == LANES:
+                    total, other = _sum_rows(tile, rows, cut, LANES)
+                elif batch.pitch == 8:
+                    total, other = _sum_rows(tile, rows, cut, 8)
                 else:
-                    # Even and odd rows have sums of their own, so that none waits for the last.
-                    spare = other_spare = splat(0)
-                    for j in steps(first, last, 1):
-                        left = load(work.tile, source + j * LANES) <= cut
-                        one, two = work.amounts[place + j], work.amounts[other_place + j]
-                        total, spare = add_where(left, spare, splat(one)), total
-                        other, other_spare = add_where(left, other_spare, splat(two)), other
-                    total, other = total + spare, other + other_spare
+                    total, other = _sum_rows(tile, rows, cut, 4)
                 at = k * node.n_channels * cuts.slots + c * stride + slot
                 if offset:
                     total = total + load(work.left, at)
@@ -127,21 +146,20 @@ def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, si
 
 
 @inline
-def _sum_narrow(
-    work: Work, source: int, pitch: int, rows: tuple[int, int], places: tuple[int, int], cut: Any
-) -> tuple[Any, Any]:
+def _sum_rows(tile: Any, rows: Amounts, cut: Any, pitch: int) -> tuple[Any, Any]:
+    whole_vectors = max(rows.size, 0) & -n_items(pitch)
     total = other = splat(0)
-    start = rows[0] & -n_items(pitch)
-    # Counted from the least int32, lanes before the first row wrap round to large numbers.
-    lanes = lane_numbers() + whole((start - rows[0]) * pitch) + whole(-(1 << 31))
-    end = whole(max(rows[1] - rows[0], 0) * pitch - (1 << 31))
-    for j in steps(start, rows[1], n_items(pitch)):
-        left = (lanes < end) & (load(work.tile, source + j * pitch) <= cut)
-        lanes = lanes + whole(LANES)
-        total = add_where(left, total, load_stretched(work.amounts, places[0] + j, pitch))
-        if places[1] != places[0]:
-            other = add_where(left, other, load_stretched(work.amounts, places[1] + j, pitch))
-    return sum_items(total, pitch), sum_items(other if places[1] != places[0] else total, pitch)
+    for j in steps(0, whole_vectors, n_items(pitch)):
+        left = load(tile, j * pitch) <= cut
+        total = add_where(left, total, load_stretched(rows.one, j, pitch))
+        if rows.paired:
+            other = add_where(left, other, load_stretched(rows.other, j, pitch))
+    if pitch < LANES:
+        j = whole_vectors
+        left = where(below((rows.size - j) * pitch), load(tile, j * pitch), splat(np.nan)) <= cut
+        total = add_where(left, total, load_stretched(rows.one, j, pitch))
+        other = add_where(left, other, load_stretched(rows.other, j, pitch))
+    return sum_items(total, pitch), sum_items(other if rows.paired else total, pitch)
 
 
 @inline
@@ -161,7 +179,7 @@ def sum_by_comparing(
                 sum0 = sum1 = sum2 = sum3 = splat(0)
                 for j in steps(first, last, 1):
                     values = load_repeated(tile, j * batch.pitch, batch.pitch)
-                    amount = splat(amounts[j])
+                    amount = load_splat(amounts, j)
                     sum0 = add_where(values <= cut0, sum0, amount)
                     sum1 = add_where(values <= cut1, sum1, amount)
                     sum2 = add_where(values <= cut2, sum2, amount)

@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from windfirm.forest.criteria import JITTER, gains
+from windfirm.forest.criteria import gains, in_all_lanes
 from windfirm.forest.cuts import (
     EVERY,
     GRID,
     RANDOM,
     Cuts,
+    limit_of_cuts,
     propose,
     sum_by_comparing,
     sum_random,
+    varies,
 )
+from windfirm.forest.drawing import draw, put_back, scores_of
 from windfirm.forest.histograms import sum_grid
 from windfirm.forest.parting import note_neighbours
 from windfirm.forest.reading import value_at, values_at
@@ -33,11 +36,11 @@ from windfirm.forest.state import (
     Split,
     Work,
 )
-from windfirm.forest.tiles import Batch, batch_of, fill, position
+from windfirm.forest.tiles import Batch, batch_of, fill, position, turns_of
 from windfirm.jit import inline, routine
 from windfirm.simd.chance import random_bits, random_share
 from windfirm.simd.gathering import pick
-from windfirm.simd.items import load_firsts, places_in_item, repeat_first, repeat_last
+from windfirm.simd.items import load_firsts, places_in_item, repeat_last
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import as_word, shifted, wide
 from windfirm.simd.single import (
@@ -50,32 +53,9 @@ from windfirm.simd.single import (
     load,
     splat,
     store,
-    uniform,
     where,
     whole,
 )
-
-
-@inline
-def draw(work: Work, n_features: int, start: int, count: int) -> None:
-    """Move `count` more features, chosen at random, to `work.features[start:]`."""
-    # One hash seeds a generator that is cheap and stays in a register.
-    state = random_bits(work.random)
-    for i in steps(start, start + count, 1):
-        j = i + (state * (n_features - i) >> 32)
-        work.features[i], work.features[j] = work.features[j], work.features[i]
-        state = state * 741103597 + 1013904223 & 0xFFFFFFFF
-
-
-@inline
-def put_back(work: Work, n_features: int, count: int) -> None:
-    """Undo the draws of `count` features, so that no node's candidates depend on another's."""
-    cheap = n_features <= 2 * LANES * count
-    for i in steps(0, 0 if cheap else count, 1):
-        if work.features[i] >= count:
-            work.features[work.features[i]] = work.features[i]
-    for k in steps(0, n_features if cheap else count, LANES):
-        store(work.features, k, lane_numbers() + whole(k))
 
 
 @inline
@@ -115,15 +95,14 @@ def _search_on(
 
 @inline
 def _kind(rules: Rules, node: Node) -> int:
-    few = FEW_ROWS if rules.max_features <= 4 else min(FEW_ROWS, 16 + rules.max_features)
-    return RANDOM if rules.random else EVERY if node.end - node.start <= few else GRID
+    return RANDOM if rules.random else EVERY if node.end - node.start <= FEW_ROWS else GRID
 
 
 @inline
 def _draw_batch(data: Dense, rules: Rules, work: Work, node: Node, tried: int, count: int) -> Batch:
     size, adjacent = node.end - node.start, rules.max_features == data.n_features
     if not adjacent:
-        draw(work, data.n_features, tried, count)
+        draw(work, node.key, data.n_features, tried, count)
     # One cut a feature gains from narrow rows only if they are many.
     return batch_of(work, tried, adjacent, count, size, size > FEW_ROWS or not rules.random)
 
@@ -152,7 +131,7 @@ def _try(
     if not some_vary:
         return best, False
     buckets = min(MOST_BUCKETS, max(32, size >> 1))
-    cuts, offset = propose(work, batch, kind, size, buckets, missing), 0
+    cuts, offset = propose(work, batch, node, kind, buckets, missing), 0
     while True:
         rows = size if short else min(batch.height, CHUNK, size - offset)
         if batch.height < size:
@@ -170,8 +149,7 @@ def _try(
 
 @inline
 def _varying(work: Work, k: int) -> Any:
-    low, high = load(work.low, k), load(work.high, k)
-    return (low < high) | ((low == high) & (splat(0) < load(work.gaps, k)))
+    return varies(load(work.low, k), load(work.high, k), splat(0) < load(work.gaps, k))
 
 
 @inline
@@ -194,29 +172,24 @@ def _judge(
 ) -> Split:
     """Return the best of `best` and the batch's cuts, with missing values on either side."""
     stride, size, won = cuts.slots * LANES, node.end - node.start, -1
+    parents = in_all_lanes(node)
     # The column overwrites the channels, so it waits for the last batch.
     at_hand = batch.height == size and batch.first + batch.used >= rules.max_features
     for k in steps(0, batch.width, LANES):
         sums = k * node.n_channels * cuts.slots
         low, high, gappy = load(work.low, k), load(work.high, k), splat(0) < load(work.gaps, k)
-        luck = repeat_first(uniform(random_bits(work.random)), batch.pitch)
-        jitter = splat(1) + luck * splat(JITTER)
         for side in steps(0, 2 if bits(gappy) else 1, 1):
             if side == MISSING_LEFT:
                 _add_missing(
                     shifted(work.left, sums), work.total, node.n_channels, cuts, batch.pitch
                 )
-                limit = where(gappy, high, splat(-np.inf))
-            else:
-                limit = where(gappy, splat(np.inf), high)
-            top, threshold = splat(-1), splat(0)
+            limit, top, threshold = limit_of_cuts(high, gappy, side), splat(-1), splat(0)
             for at in steps(0, cuts.count * LANES, LANES):
                 cut = load(work.cuts, k * cuts.slots + at)
-                gain = gains(rules, work, node, sums + at, stride, labelled)
+                gain = gains(rules, work, parents, sums + at, stride, labelled)
                 better = (low <= cut) & (cut < limit) & (top < gain)
                 top, threshold = where(better, gain, top), where(better, cut, threshold)
-            # Adding as well as multiplying breaks ties among gains of zero.
-            scores = (top + splat(1e-30)) * jitter
+            scores = scores_of(whole(node.key), turns_of(batch, k), top)
             score = largest(scores)
             if score > best.score and score >= 0:
                 lane = first(scores == splat(score))

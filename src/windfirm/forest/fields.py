@@ -15,8 +15,8 @@ from windfirm.runtime import Spread
 # A packed feature's spot holds its word, then five bits each for its shift and its width.
 SPOT_BITS = 10
 WIDEST_FIELD = 15
-# Whatever these bits are, a word is a finite float32.
-USED_BITS = 30
+# Fields lie in the fraction of a float32, from where they are quickest to unpack.
+USED_BITS = 23
 GLANCED_ROWS = 64
 # Smaller tables are in the cache as they are.
 FEWEST_VALUES = 1 << 17

@@ -10,9 +10,9 @@ from windfirm.forest import dense, sparse
 from windfirm.forest.channels import describe
 from windfirm.forest.criteria import decrease
 from windfirm.forest.packing import Sections, pack
-from windfirm.forest.parting import part_rows
-from windfirm.forest.ranks import Source, expect_values
-from windfirm.forest.shelves import branch, plant, shelve, take_next
+from windfirm.forest.parting import note_split, part_rows
+from windfirm.forest.ranks import Source
+from windfirm.forest.shelves import branch, plant, seed_of, shelve, take_next
 from windfirm.forest.state import (
     ABOVE,
     BELOW,
@@ -20,10 +20,7 @@ from windfirm.forest.state import (
     END,
     MADE,
     MIDDLE,
-    MISSING_LEFT,
-    NONE_MISSING,
     QUESTION,
-    SEED,
     START,
     TARGET,
     TOTAL,
@@ -40,13 +37,17 @@ from windfirm.forest.state import (
 )
 from windfirm.forest.tournament import clear_seats, recall, take_best, wait
 from windfirm.forest.tree import HEADER
+from windfirm.forest.twigs.splitting import split_twigs
 from windfirm.jit import inline, kernel
+from windfirm.simd.chance import key_from
 from windfirm.simd.loops import steps
 from windfirm.simd.memory import as_word, raw, wide
 from windfirm.simd.single import LANES
 
 # A kernel returns after visiting about this many values, so that Ctrl-C is heard.
 EFFORT = 1 << 28
+# Fewer small nodes than this are quicker one by one.
+FEWEST_TWIGS = 4
 INLINED = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -64,6 +65,7 @@ def _by_layout(for_dense: Any, for_sparse: Any) -> Any:
 
 
 _search = _by_layout(dense.search, sparse.search)
+_split_twigs = _by_layout(split_twigs, sparse.split_twigs)
 _fetch = _by_layout(dense.fetch, sparse.fetch)
 _split_pair = _by_layout(dense.split_pair, sparse.split_pair)
 
@@ -91,20 +93,34 @@ def _kernel_for(layout: Any, name: str) -> Callable[..., bool]:
             tree = work.progress[TREE]
             nodes = crop.starts[tree] + HEADER
             first, last = take_next(work)
+            searched = 0
+            if _are_twigs(rules, work, first, last):
+                searched = _split_twigs(
+                    data,
+                    source,
+                    targets.labelled,
+                    rules,
+                    work,
+                    crop.seeds[tree],
+                    first,
+                    last - first,
+                )
             for slot in steps(first, last, 1):
                 draft = slot * DRAFT
                 start, end = wide(work.drafts[draft + START]), wide(work.drafts[draft + END])
                 effort += (end - start) * (rules.max_features + LANES)
-                work.random[0] = crop.seeds[tree] ^ np.uint64(wide(work.drafts[draft + SEED]) << 32)
+                if searched >> slot - first & 1:
+                    continue
+                work.random[0] = seed_of(crop.seeds[tree], work, draft)
                 if end - start <= 2 and _settle_pair(data, targets, rules, work, slot):
                     continue
                 split, fall = recall(rules, work, draft)
                 if fall < 0:
-                    found = describe(targets, rules, work, start, end)
+                    found = describe(targets, rules, work, start, end, key_from(work.random[0]))
                     if found.spread == 0:
                         continue
                     split = _search(data, rules, work, found, targets.labelled)
-                    fall = decrease(rules, found, split.gain)
+                    fall = decrease(rules, found.weight, found.spread, split.gain)
                     if split.score < 0 or fall < rules.min_decrease * work.scales[TOTAL]:
                         continue
                     if rules.max_leaves:
@@ -150,23 +166,30 @@ def _apply(data: Any, source: Source, rules: Rules, work: Work, draft: int, spli
     start, end = wide(work.drafts[draft + START]), wide(work.drafts[draft + END])
     work.drafts[draft + BELOW], work.drafts[draft + ABOVE] = as_word(split.threshold), -1
     _fetch(data, rules, work, start, end, split, draft)
-    if work.drafts[draft + ABOVE] >= 0:
-        expect_values(source, split.feature, work.drafts[draft + BELOW], work.drafts[draft + ABOVE])
     middle = part_rows(rules, work, start, end, split)
-    # A missing value that the node never saw follows most of the rows.
-    missing_left = (split.missing == MISSING_LEFT) | (
-        (split.missing == NONE_MISSING) & (middle - start > end - middle)
-    )
-    work.drafts[draft + QUESTION] = 2 * split.feature + int(missing_left)
-    work.drafts[draft + MIDDLE] = middle
+    note_split(source, work, draft, split.feature, split.missing, middle)
+
+
+@inline
+def _are_twigs(rules: Rules, work: Work, first: int, last: int) -> bool:
+    """Whether a run of drafts is best searched side by side."""
+    if last - first < FEWEST_TWIGS:
+        return False
+    size = work.drafts[first * DRAFT + END] - work.drafts[first * DRAFT + START]
+    return 2 * _pairs_are_plain(rules, work) < size <= work.twig_rows
+
+
+@inline
+def _pairs_are_plain(rules: Rules, work: Work) -> bool:
+    """Whether two rows with different targets are always split, by a short formula."""
+    limited = rules.logarithmic or rules.max_leaves or rules.min_weight or rules.min_decrease
+    return not limited and work.n_carried == TARGET + 1
 
 
 @inline
 def _settle_pair(data: Any, targets: Targets, rules: Rules, work: Work, slot: int) -> bool:
     """Try to finish a node of two rows without a search. A third of all splits are such."""
-    # Without these, two rows with different targets are always split, by a short formula.
-    limited = rules.logarithmic or rules.max_leaves or rules.min_weight or rules.min_decrease
-    if limited or work.n_carried > TARGET + 1:
+    if not _pairs_are_plain(rules, work):
         return False
     draft = slot * DRAFT
     start = wide(work.drafts[draft + START])

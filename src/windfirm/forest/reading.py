@@ -4,21 +4,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.forest.fields import SPOT_BITS
+from windfirm.forest.fields import SPOT_BITS, USED_BITS
 from windfirm.forest.state import Dense
 from windfirm.jit import inline, routine
 from windfirm.simd.gathering import pick
 from windfirm.simd.items import load_repeated, load_some, n_items, repeat_first
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import as_word, prefetch, wide
-from windfirm.simd.permuting import shuffle, shuffle_halves
+from windfirm.simd.permuting import shuffle, shuffle_fours, shuffle_halves
 from windfirm.simd.single import (
     LANES,
+    as_floats,
     as_numbers,
     as_words,
     below,
     greater,
-    lane_numbers,
+    largest,
     lesser,
     load,
     load_where,
@@ -59,14 +60,15 @@ class Reading(NamedTuple):
     order: Any  # each lane's word, unless they are adjacent
     first: int
     used: int
-    ahead: int  # the words of later rows that are prefetched
+    ahead: tuple[int, int]  # the stretch of later rows that is prefetched
 
 
 @routine
 def copy_adjacent(table: Table, part: Part, first: int, used: int) -> tuple[Any, Any, Any]:
     """Copy `used` columns from `first` on; return each lane's least and greatest, and its gaps."""
     never_inline()
-    return _copy(table, part, whole(0), first, used, used if table.distance else 0, ADJACENT)
+    ahead = first, first + used if table.distance else 0
+    return _copy(table, part, whole(0), first, used, ahead, ADJACENT)
 
 
 @inline
@@ -74,7 +76,10 @@ def copy_drawn(
     table: Table, part: Part, spots: Any, used: int, most_lines: bool
 ) -> tuple[Any, Any, Any]:
     """Do as `copy_adjacent` for the features at `spots`, which may lie in most lines of a row."""
-    ahead = table.row_size if table.distance and most_lines else 0
+    ahead = 0, 0
+    if table.distance and most_lines:
+        words = as_numbers(spots >> whole(SPOT_BITS * (table.n_numbers < table.row_size)))
+        ahead = int(-largest(-words)), int(largest(words)) + 1
     if table.n_numbers < table.row_size <= 4:
         return _copy_four_words(table, part, spots, ahead)
     if table.n_numbers < table.row_size <= 8:
@@ -87,79 +92,79 @@ def copy_drawn(
 
 
 @routine
-def _copy_scattered(table: Table, part: Part, spots: Any, used: int, ahead: int) -> Any:
+def _copy_scattered(table: Table, part: Part, spots: Any, used: int, ahead: Any) -> Any:
     never_inline()
     return _copy(table, part, spots, 0, used, ahead, SCATTERED)
 
 
 @routine
-def _copy_few_vectors(table: Table, part: Part, spots: Any, ahead: int) -> Any:
+def _copy_few_vectors(table: Table, part: Part, spots: Any, ahead: Any) -> Any:
     never_inline()
     return _copy(table, part, spots, 0, LANES, ahead, FEW_VECTORS)
 
 
 @routine
-def _copy_one_vector(table: Table, part: Part, spots: Any, ahead: int) -> Any:
+def _copy_one_vector(table: Table, part: Part, spots: Any, ahead: Any) -> Any:
     never_inline()
     return _copy(table, part, spots, 0, table.row_size, ahead, ONE_VECTOR)
 
 
 @routine
-def _copy_eight_words(table: Table, part: Part, spots: Any, ahead: int) -> Any:
+def _copy_eight_words(table: Table, part: Part, spots: Any, ahead: Any) -> Any:
     never_inline()
     return _copy(table, part, spots, 0, 8, ahead, EIGHT_WORDS)
 
 
 @routine
-def _copy_four_words(table: Table, part: Part, spots: Any, ahead: int) -> Any:
+def _copy_four_words(table: Table, part: Part, spots: Any, ahead: Any) -> Any:
     never_inline()
     return _copy(table, part, spots, 0, 4, ahead, FOUR_WORDS)
 
 
 @inline
 def _copy(
-    table: Table, part: Part, spots: Any, first: int, used: int, ahead: int, way: int
+    table: Table, part: Part, spots: Any, first: int, used: int, ahead: Any, way: int
 ) -> tuple[Any, Any, Any]:
-    """Fill a vector at a time."""
+    """Fill a vector at a time. Rows past the last are read to fill a vector."""
+    how = Reading(
+        way, spots >> whole(SPOT_BITS * (table.n_numbers < table.row_size)), first, used, ahead
+    )
+    # With a constant pitch, the compiler leaves out the lanes that are not kept.
+    if part.pitch == LANES:
+        return _copy_at_pitch(table, part, how, spots, LANES)
+    if part.pitch == 8:
+        return _copy_at_pitch(table, part, how, spots, 8)
+    return _copy_at_pitch(table, part, how, spots, 4)
+
+
+@inline
+def _copy_at_pitch(table: Table, part: Part, how: Reading, spots: Any, pitch: int) -> Any:
     low, high, total = splat(np.inf), splat(-np.inf), splat(0)
-    packed = table.n_numbers < table.row_size
-    how = Reading(way, spots >> whole(SPOT_BITS * packed), first, used, ahead)
-    for j in steps(0, part.size, n_items(part.pitch)):
-        # With a constant pitch, the compiler leaves out the lanes that are not kept.
-        if part.pitch == LANES:
-            values = _read(table, part, how, j, LANES)
-        elif part.pitch == 8:
-            values = _read_two(table, part, how, j, 8)
-        else:
-            values = _read_two(table, part, how, j, 4)
-            values = where(below(8), values, _read_two(table, part, how, j + 2, 4))
-        if way == FOUR_WORDS:
-            values = shuffle_halves(values, how.order + (lane_numbers() & whole(4)))
-        if way != ADJACENT and packed:
-            values = _unpacked(table.n_numbers, values, spots)
-        store(part.tile, j * part.pitch, values)
+    fields = fields_at(table.n_numbers, spots)
+    for j in steps(0, part.size, n_items(pitch)):
+        values = _read(table, part, how, j, pitch)
+        for item in range(1, n_items(pitch)):
+            values = where(below(item * pitch), values, _read(table, part, how, j + item, pitch))
+        if how.way == FOUR_WORDS:
+            values = shuffle_fours(values, how.order)
+        if how.way != ADJACENT and table.n_numbers < table.row_size:
+            values = unpacked(values, fields)
+        store(part.tile, j * pitch, values)
         low, high, total = lesser(low, values), greater(high, values), total + values
     # Values are finite, so only a missing one makes their sum NaN.
     return low, high, where(total != total, splat(1), splat(0))
 
 
 @inline
-def _read_two(table: Table, part: Part, how: Reading, j: int, pitch: int) -> Any:
-    """Return one row in the even items and the next in the odd. The last row repeats."""
-    one = _read(table, part, how, min(j, part.size - 1), pitch)
-    other = _read(table, part, how, min(j + 1, part.size - 1), pitch)
-    return where(lane_numbers() & whole(pitch) < whole(1), one, other)
-
-
-@inline
 def _read(table: Table, part: Part, how: Reading, j: int, pitch: int) -> Any:
     """Return a row's features in the place of each item."""
-    if how.ahead:
-        later = part.rows[j + table.distance] * table.row_size + how.first
-        prefetch(table.values, later)
-        for at in steps(LANES, 0 if how.way <= ONE_VECTOR else how.ahead, LANES):
+    start, stop = how.ahead
+    if stop:
+        later = part.rows[j + table.distance] * table.row_size
+        prefetch(table.values, later + start)
+        for at in steps(start + LANES, 0 if how.way <= ONE_VECTOR else stop - 1, LANES):
             prefetch(table.values, later + at)
-        prefetch(table.values, later + how.ahead - 1)
+        prefetch(table.values, later + stop - 1)
     source = part.rows[j] * table.row_size + how.first
     if how.way == ADJACENT:
         return load_some(table.values, source, how.used, pitch)
@@ -191,11 +196,24 @@ def _select(table: Table, source: int, order: Any) -> Any:
 
 
 @inline
-def _unpacked(n_numbers: int, values: Any, spots: Any) -> Any:
-    """Replace words of bit fields by the fields at `spots`."""
-    shift, width = spots >> whole(5) & whole(31), spots & whole(31)
-    fields = as_words(values) >> shift & (whole(1) << width) + whole(-1)
-    return where(spots < whole(n_numbers << SPOT_BITS), values, as_numbers(fields))
+def fields_at(n_numbers: int, spots: Any) -> tuple[Any, Any]:
+    """Return the bits of each lane's field, and a float in which the lowest of them is worth 1."""
+    shift, width, plain = (
+        spots >> whole(5) & whole(31),
+        spots & whole(31),
+        spots < whole(n_numbers << SPOT_BITS),
+    )
+    base = as_floats(whole(127 + USED_BITS) - shift << whole(USED_BITS))
+    return where(plain, whole(-1), (whole(1) << width) - whole(1) << shift), where(
+        plain, splat(0), base
+    )
+
+
+@inline
+def unpacked(values: Any, fields: tuple[Any, Any]) -> Any:
+    """Replace words of bit fields by one field each. Plain numbers stay."""
+    field, base = fields
+    return as_floats(as_words(values) & field | as_words(base)) - base
 
 
 @inline
@@ -203,7 +221,7 @@ def values_at(data: Dense, rows: Any, feature: int) -> Any:
     """Read one feature of sixteen rows."""
     spot, packed = data.spots[feature], data.n_numbers < data.row_size
     values = pick(data.values, spot >> SPOT_BITS * packed, data.row_size, rows, LANES)
-    return _unpacked(data.n_numbers, values, whole(spot)) if packed else values
+    return unpacked(values, fields_at(data.n_numbers, whole(spot))) if packed else values
 
 
 @inline

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from windfirm.forest import dense
+from windfirm.forest.drawing import draw
 from windfirm.forest.keys import MISSING, key_of, row_of, sort_keys, value_of
 from windfirm.forest.state import Node, Sparse, Work
 from windfirm.jit import inline
@@ -44,7 +44,7 @@ def collect(
     everything = count == data.n_features
     in_columns = wide(data.column_start[data.n_features])
     if not everything:
-        dense.draw(work, data.n_features, tried, count)
+        draw(work, node.key, data.n_features, tried, count)
         in_columns = 0
         for i in steps(tried, tried + count, 1):
             feature = work.features[i]

@@ -1,20 +1,20 @@
 """Keep the nodes that wait to be split, and write those that have been into the tree.
 
-Large nodes are split depth first. Small ones, which are most, are set aside by size and split a
-shelf at a time: then loops have one length, and no node waits for the one before it. Each node
-has a seed of its own, so the order changes no split.
+Large nodes are split depth first. Small ones, which are most, are set aside by size and split
+sixteen at a time. Each node has a seed of its own, so the order changes no split.
 
 Until it is packed, a leaf holds its first row and the complement of its end.
 """
 
 from typing import Any
 
+import numpy as np
+
 from windfirm.forest.ranks import Source, threshold_between
 from windfirm.forest.state import (
     ABOVE,
     AHEAD,
     BELOW,
-    CLEARING,
     DEPTH,
     DRAFT,
     END,
@@ -24,10 +24,9 @@ from windfirm.forest.state import (
     QUESTION,
     SEED,
     SHELF,
-    SHELVED,
-    SHELVED_ROWS,
     STACK,
     START,
+    TALLEST,
     TARGET,
     TOTAL,
     UNIT,
@@ -45,7 +44,11 @@ from windfirm.simd.permuting import store_chosen
 from windfirm.simd.single import (
     LANES,
     below,
+    bits,
+    highest_bit,
     lane_numbers,
+    load,
+    lowest_bit,
     number_of,
     splat,
     sum_between,
@@ -95,38 +98,38 @@ def shelve(
     splittable = (size >= rules.min_split) & (depth < rules.max_depth)
     if labelled:
         splittable &= work.amounts[labels + start] != work.amounts[labels + end - 1]
-    shelf = min(size, STACK)
+    shelf = wide(work.shelf_for[min(size, TALLEST + 1)])
     draft = (shelf * SHELF + work.filled[shelf]) * DRAFT
     work.drafts[draft + NODE], work.drafts[draft + DEPTH] = node, depth
     work.drafts[draft + START], work.drafts[draft + END] = start, end
     work.drafts[draft + SEED], work.drafts[draft + MIDDLE] = seed, 0
     work.filled[shelf] += int(splittable)
-    work.progress[SHELVED] += size * int(splittable & (size < STACK))
 
 
 @inline
 def take_next(work: Work) -> tuple[int, int]:
-    """Return the run of drafts to split next, which is empty if none waits."""
-    full = work.progress[SHELVED] >= SHELVED_ROWS
-    if not work.progress[CLEARING] and (full or not work.filled[STACK]):
-        work.progress[CLEARING] = STACK - 1
-    # Children are smaller than their parents, so one pass downwards clears all shelves.
-    while work.progress[CLEARING]:
-        shelf = work.progress[CLEARING]
-        count, work.filled[shelf], work.progress[CLEARING] = work.filled[shelf], 0, shelf - 1
-        if count:
-            return shelf * SHELF, shelf * SHELF + count
-        work.progress[SHELVED] = 0
-    count = min(work.filled[STACK], 1)
-    work.filled[STACK] -= count
-    return STACK * SHELF + work.filled[STACK], STACK * SHELF + work.filled[STACK] + count
+    """Return the run of drafts to split next, which is empty if none waits.
+
+    The lowest full shelf goes first, so that none overflows. Otherwise the largest nodes do, whose
+    children may yet fill the others.
+    """
+    filled = load(work.filled, 0)
+    full = bits(whole(LANES - 1) < filled) & (1 << STACK) - 1
+    shelf = lowest_bit(full) if full else highest_bit(bits(whole(0) < filled) | 1)
+    count = min(wide(work.filled[shelf]), 1 if shelf == STACK else LANES)
+    work.filled[shelf] -= count
+    first = shelf * SHELF + wide(work.filled[shelf])
+    return first, first + count
 
 
 @inline
 def branch(
     labelled: bool, rules: Rules, source: Source, work: Work, words: Any, nodes: int, slot: int
 ) -> None:
-    """Write a split draft to the tree at `words[nodes:]`, and shelve its children."""
+    """Write a split draft to the tree at `words[nodes:]`, and shelve its children.
+
+    At most one of them shares its shelf, so they overwrite no later draft of the same run.
+    """
     draft, child = slot * DRAFT, work.progress[MADE]
     start, middle = wide(work.drafts[draft + START]), wide(work.drafts[draft + MIDDLE])
     end, depth = wide(work.drafts[draft + END]), work.drafts[draft + DEPTH] + 1
@@ -143,3 +146,9 @@ def branch(
     seed = seed * 741103597 + 1 & 0x7FFFFFFF
     shelve(labelled, rules, work, child + 1, depth, seed ^ 0x2545F491, middle, end)
     shelve(labelled, rules, work, child, depth, seed, start, middle)
+
+
+@inline
+def seed_of(tree_seed: np.uint64, work: Work, draft: int) -> np.uint64:
+    """Return the seed of a draft's random choices."""
+    return tree_seed ^ np.uint64(wide(work.drafts[draft + SEED]) << 32)

@@ -7,7 +7,7 @@ from windfirm.forest.walking import WALKS, Results, question_of, record
 from windfirm.jit import Matrix, OutMatrix, Vector, kernel
 from windfirm.simd.loops import steps
 from windfirm.simd.memory import as_float, keep_alive, raw, words_at
-from windfirm.simd.single import LANES, add_where, load, splat, store, where
+from windfirm.simd.single import LANES, load, splat, store, store_where, where
 
 # Testing all the rows at every node is faster in a tree of up to this many nodes.
 SMALL_TREE = 255
@@ -41,13 +41,12 @@ def sift_block(
                 left = 2 * (word >> tree[SHIFT]) + 1
                 column = (question >> 1) * by_column.shape[1] + start
                 threshold, here = splat(as_float(tree[HEADER + 2 * node])), splat(node)
-                first, second = splat(left - node), splat(left + 1 - node)
+                first, second = splat(left), splat(left + 1)
                 if_missing = first if question & 1 else second
                 for i in steps(0, size, LANES):
                     x, at = load(values, column + i), load(reached, i)
-                    step = where(x <= threshold, first, where(x != x, if_missing, second))
-                    # Choosing between old and new would become a masked store, slow on AMD.
-                    store(reached, i, add_where(at == here, at, step))
+                    child = where(x <= threshold, first, where(x != x, if_missing, second))
+                    store_where(reached, i, at == here, child)
             for i in range(size):
                 record(results, tree, t, start + i, int(reached[i]))
     keep_alive(memory, memory)

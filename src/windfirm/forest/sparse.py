@@ -4,10 +4,13 @@ A gain is the same whichever side is called left. So negative values are summed 
 positive values downwards, and the zeros between them are never summed.
 """
 
+from typing import Any
+
 import numpy as np
 
 from windfirm.forest import dense
-from windfirm.forest.criteria import JITTER, gains
+from windfirm.forest.criteria import gains, in_all_lanes
+from windfirm.forest.drawing import put_back, scores_of
 from windfirm.forest.keys import row_of, value_of
 from windfirm.forest.runs import Run, collect, run_of, varies
 from windfirm.forest.state import (
@@ -23,7 +26,18 @@ from windfirm.forest.state import (
 from windfirm.jit import inline, routine
 from windfirm.simd.chance import random_bits
 from windfirm.simd.loops import steps
-from windfirm.simd.single import LANES, below, first, lane_of, largest, splat, store, uniform, where
+from windfirm.simd.single import (
+    LANES,
+    below,
+    first,
+    lane_numbers,
+    lane_of,
+    largest,
+    splat,
+    store,
+    where,
+    whole,
+)
 
 
 @inline
@@ -54,7 +68,7 @@ def search(data: Sparse, rules: Rules, work: Work, node: Node, labelled: bool) -
         if queued:
             best = _judge(data, rules, work, node, labelled, queued, best)
     if rules.max_features < data.n_features:
-        dense.put_back(work, data.n_features, tried)
+        put_back(work, data.n_features, tried)
     _forget_places(data, work, node.start, node.end)
     return best
 
@@ -148,9 +162,9 @@ def _add(data: Sparse, work: Work, node: Node, place: int, labelled: bool) -> No
 def _judge(
     data: Sparse, rules: Rules, work: Work, node: Node, labelled: bool, queued: int, best: Split
 ) -> Split:
-    gain = gains(rules, work, node, 0, LANES, labelled)
+    gain = gains(rules, work, in_all_lanes(node), 0, LANES, labelled)
     gain = where(below(queued) & (splat(0) <= gain), gain, splat(-1))
-    scores = (gain + splat(1e-30)) * (splat(1) + uniform(random_bits(work.random)) * splat(JITTER))
+    scores = scores_of(whole(random_bits(work.random) >> 1), lane_numbers(), gain)
     score = largest(scores)
     if score < 0 or score <= best.score:
         return best
@@ -189,3 +203,18 @@ def fetch(
 def split_pair(data: Sparse, rules: Rules, work: Work, start: int, draft: int) -> tuple[int, bool]:
     """Leave two rows to `search`: a random feature is rarely stored in either."""
     return -1, False
+
+
+@inline
+def split_twigs(
+    data: Sparse,
+    source: Any,
+    labelled: bool,
+    rules: Rules,
+    work: Work,
+    seed: np.uint64,
+    slot: int,
+    count: int,
+) -> int:
+    """Leave small nodes to `search`, for the same reason."""
+    return 0

@@ -14,16 +14,19 @@ from windfirm.simd.single import LANES
 # left; and either its threshold or the rows on both sides of that.
 NODE, DEPTH, SEED, START, END, MIDDLE, QUESTION, BELOW, ABOVE, DRAFT = range(10)
 
-# Drafts wait on a shelf for their size, or from this size on in a stack.
-STACK = 17
-SHELVED_ROWS = 1024
-SHELF = SHELVED_ROWS // 2 + STACK + 1
+# Drafts wait on the first shelf that takes their number of rows, or else in a stack.
+SHELVES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+STACK, TALLEST = len(SHELVES), SHELVES[-1]
+# A shelf is cleared once it can fill the lanes, and by then it has up to twice as many more.
+SHELF = 3 * LANES + 1
+# Twigs are small nodes that are searched side by side. They try at most so many drawn features.
+MOST_TURNS = 4 * LANES
 
 # The columns of `Work.amounts` that travel with the rows. Several outputs have a target each.
 ROW, WEIGHT, TARGET = range(3)
 
-# In `Work.progress`: trees finished, nodes made, rows on the shelves, and the next shelf to clear.
-TREE, MADE, SHELVED, CLEARING = range(4)
+# In `Work.progress`: trees finished and nodes made.
+TREE, MADE = range(2)
 # In `Work.scales`: the tree's total weight, and a weight of 1 as it is stored.
 TOTAL, UNIT = range(2)
 # In `Work.waiting`, for each node that has been searched.
@@ -132,6 +135,7 @@ class Node(NamedTuple):
     n_channels: int
     weight: float
     spread: float  # how far a target lies from their centre, which is 0 in a pure node
+    key: int  # of its random choices
 
 
 class Split(NamedTuple):
@@ -156,12 +160,14 @@ class Work(NamedTuple):
     scales: OutVector[np.float64]
     drafts: OutVector[np.int32]
     falls: OutVector[np.float64]  # by draft
-    filled: OutVector[np.int64]  # by shelf
+    shelf_for: OutVector[np.int32]  # by number of rows
+    filled: OutVector[np.int32]  # by shelf
     shift: int  # as in a stored tree, but 0 where the tree might outgrow it
     questions: OutVector[np.int32]  # in that case, by pair of children
     waiting: OutVector[np.float64]  # best-first growth: a tournament, then a split for each node
     importances: OutVector[np.float64]
     features: OutVector[np.int32]  # those searched, in order until a node draws its candidates
+    swaps: OutVector[np.int32]  # by turn and lane
     positions: OutVector[np.uint16]
     # `amounts` has columns `stride` apart. The first `n_carried` are kept in order of node, then
     # of class. The others hold what rows add to channels, until the search is over.
@@ -172,7 +178,7 @@ class Work(NamedTuple):
     column: OutVector[np.float32]  # the first of the others: the splitting feature in the node
     sides: OutVector[np.int32]  # a bit for each of the node's rows: whether it goes left
     # By channel: its stretch of the node's rows and its place in `amounts`; its total; and its
-    # mean, as it is in `amounts` and before centring.
+    # mean in each lane, as it is in `amounts` and before centring.
     first: OutVector[np.int64]
     last: OutVector[np.int64]
     place: OutVector[np.int64]
@@ -189,10 +195,21 @@ class Work(NamedTuple):
     left: OutVector[np.float32]  # by group of lanes, channel, vector of cuts and lane
     buckets: OutVector[np.int32]
     counts: OutVector[np.float32]  # histograms, all zero between nodes
+    # Twigs: the most rows that they have; by row and lane, where the table holds it; and by
+    # channel, row and lane, what it adds.
+    twig_rows: int
+    starts: OutVector[np.int32]
+    shares: OutVector[np.float32]
 
 
 def allocate(
-    n_rows: int, n_features: int, n_positions: int, shift: int, targets: Targets, rules: Rules
+    n_rows: int,
+    n_features: int,
+    n_positions: int,
+    shift: int,
+    twig_rows: int,
+    targets: Targets,
+    rules: Rules,
 ) -> Work:
     """Make the scratch memory for trees on up to `n_rows` rows. Unused pages cost nothing."""
     channels = targets.width + 2
@@ -207,19 +224,23 @@ def allocate(
     pitch = narrowest(rules.max_features)
     spares_a_pass = rules.max_features <= LANES and (4 if rules.random else 8) * pitch <= n_features
     tile_size = max(min(TILE, n_rows * WIDEST_BATCH), n_rows * pitch * spares_a_pass)
-    n_drafts = STACK * SHELF + n_rows // STACK + 2
+    n_drafts = STACK * SHELF + n_rows // LANES + 2
+    shelf_for = np.searchsorted(SHELVES, np.arange(TALLEST + 2)).astype(np.int32)
+    shelf_for[max(LANES, twig_rows) + 1 :] = STACK
     return Work(
         random=np.empty(1, np.uint64),
-        progress=np.zeros(4, np.int64),
+        progress=np.zeros(2, np.int64),
         scales=np.empty(2),
         drafts=np.empty(n_drafts * DRAFT, np.int32),
         falls=np.empty(n_drafts),
-        filled=np.zeros(STACK + 1, np.int64),
+        shelf_for=shelf_for,
+        filled=np.zeros(LANES, np.int32),
         shift=shift,
         questions=np.empty(n_rows, np.int32),
         waiting=np.empty(2 * rules.max_leaves * (2 + KEPT)),
         importances=np.empty(n_features),
         features=np.arange(n_features + LANES, dtype=np.int32),
+        swaps=aligned(MOST_TURNS * LANES, np.int32),
         positions=np.empty(n_positions, np.uint16),
         stride=stride,
         n_carried=n_carried,
@@ -231,8 +252,8 @@ def allocate(
         last=np.empty(channels, np.int64),
         place=np.empty(channels, np.int64),
         total=np.empty(channels),
-        centre=np.empty(channels, np.float32),
-        mean=np.empty(channels, np.float32),
+        centre=aligned(channels * LANES, np.float32),
+        mean=aligned(channels * LANES, np.float32),
         tile_size=tile_size,
         tile=aligned(tile_size + LANES * LANES, np.float32),
         low=aligned(WIDEST_BATCH, np.float32),
@@ -242,6 +263,9 @@ def allocate(
         left=aligned(cuts * channels * LANES, np.float32),
         buckets=aligned((BUCKET_ROWS + 1) * LANES, np.int32),
         counts=counts,
+        twig_rows=twig_rows,
+        starts=aligned(TALLEST * LANES, np.int32),
+        shares=aligned((min(channels, TALLEST + 2) + 1) * twig_rows * LANES, np.float32),
     )
 
 

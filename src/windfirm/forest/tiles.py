@@ -51,6 +51,12 @@ def batch_of(work: Work, first: int, adjacent: bool, used: int, size: int, narro
 
 
 @inline
+def turns_of(batch: Batch, k: int) -> Any:
+    """Return the number of each candidate in the group of lanes from `k`."""
+    return whole(batch.first + k) + places_in_item(batch.pitch)
+
+
+@inline
 def in_tile(batch: Batch, node: Node, k: int, offset: int) -> int:
     """Return where the chunk that starts at the node's row `offset` lies, for lanes from `k`."""
     return k * batch.height + (offset * batch.pitch if batch.height == node.end - node.start else 0)
@@ -65,6 +71,9 @@ def fill(
     With `measure`, note each lane's range and gaps, with those of earlier tiles unless `fresh`.
     """
     table = Table(data.values, data.row_size, data.n_numbers, _distance(data, work, size))
+    # The last row stands in for those after it, so that it fills the last vector.
+    beyond = load(work.rows, start + size)
+    store(work.rows, start + size, whole(work.rows[start + size - 1]))
     # Groups take turns on a few rows, which stay in the cache.
     for top in steps(0, 1 if batch.width == LANES else size, TURN):
         count = size if batch.width == LANES else min(TURN, size - top)
@@ -88,6 +97,7 @@ def fill(
             store(work.low, k, where(inside, low, splat(np.inf)))
             store(work.high, k, where(inside, high, splat(-np.inf)))
             store(work.gaps, k, where(inside, gaps, splat(0)))
+    store(work.rows, start + size, beyond)
 
 
 @inline

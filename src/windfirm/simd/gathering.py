@@ -10,7 +10,7 @@ from numba.core import cgutils
 
 from windfirm.simd.native import INT32, INT64, call_llvm, native, permuted_lanes
 from windfirm.simd.single import FLOATS, LANES, WORDS, splat
-from windfirm.simd.vectors import IN_LLVM, like_items, singles, words
+from windfirm.simd.vectors import IN_LLVM, joined, like_items, singles, words
 
 
 def _gather(context: Any, builder: Any, kind: Any, *arguments: Any) -> Any:
@@ -84,3 +84,33 @@ def pick(array: Any, base: int, stride: int, indices: Any, count: int) -> Any:
     values, size = splat(0), 4 if count <= 4 else 8 if count <= 8 else LANES
     values[:size] = array[base + stride * indices[:size].astype(np.int64)]
     return values
+
+
+def _emit_fours(_: Any, builder: Any, __: Any, array: Any, starts: Any, out: Any, gap: Any) -> None:
+    def four(lane: int) -> Any:
+        place = builder.gep(array, [builder.load(builder.gep(starts, [INT32(lane)]))])
+        kind = ir.VectorType(ir.FloatType(), 4)
+        return builder.load(builder.bitcast(place, kind.as_pointer()), align=4)
+
+    def woven(front: Any, back: Any, pattern: tuple[int, ...]) -> Any:
+        order = [at + k % 4 + k // 4 * LANES for at in range(0, LANES, 4) for k in pattern]
+        return builder.shuffle_vector(front, back, WORDS(order))
+
+    # Each quarter of four vectors is transposed in itself, which CPUs do fastest.
+    a, b, c, d = (
+        joined(builder, *(joined(builder, four(k), four(k + 4)) for k in (first, first + 8)))
+        for first in range(4)
+    )
+    for pattern in ((0, 4, 1, 5), (2, 6, 3, 7)):
+        front, back = woven(a, b, pattern), woven(c, d, pattern)
+        for pairs in ((0, 1, 4, 5), (2, 3, 6, 7)):
+            place = builder.bitcast(out, FLOATS.as_pointer())
+            builder.store(woven(front, back, pairs), place, align=4)
+            out = builder.gep(out, [gap])
+
+
+@native(types.none, _emit_fours)
+def copy_fours(array: Any, starts: Any, out: Any, gap: int) -> None:
+    """Copy the four floats at each of sixteen starts to four vectors, which lie `gap` apart."""
+    for k in range(4):
+        out[k * gap : k * gap + LANES] = array[starts[:LANES] + k]

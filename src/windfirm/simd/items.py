@@ -16,8 +16,10 @@ from windfirm.simd.single import (
     lane_numbers,
     lesser,
     load,
+    load_splat,
     load_where,
     splat,
+    where,
     whole,
 )
 from windfirm.simd.vectors import arranging, singles
@@ -68,7 +70,7 @@ _first_four, _first_eight = arranging(_LANE % 4), arranging(_LANE % 8)
 _last_four, _last_eight = arranging(12 + _LANE % 4), arranging(8 + _LANE % 8)
 _read_four, _read_eight = _reading(_LANE % 4), _reading(_LANE % 8)
 _some_of_four, _some_of_eight = _reading_some(4), _reading_some(8)
-_stretch_four, _stretch_two = _reading(_LANE // 4), _reading(_LANE // 8)
+_stretch_four = _reading(_LANE // 4)
 
 
 @inline
@@ -127,8 +129,10 @@ def load_some(array: Any, index: int, used: int, pitch: int) -> Any:
 def load_stretched(array: Any, index: int, pitch: int) -> Any:
     """Read one number for each item, into all its lanes."""
     if pitch == LANES:
-        return splat(array[index])
-    return _stretch_four(array, index) if pitch == 4 else _stretch_two(array, index)
+        return load_splat(array, index)
+    if pitch == 8:
+        return where(below(8), load_splat(array, index), load_splat(array, index + 1))
+    return _stretch_four(array, index)
 
 
 @inline

@@ -70,6 +70,21 @@ def shuffle_halves(values: Any, order: Any) -> Any:
     return values[order + (np.arange(LANES) & HALF)]
 
 
+def _emit_shuffle_fours(context: Any, builder: Any, _: Any, values: Any, order: Any) -> Any:
+    if permuted_lanes(context) != HALF:
+        own = builder.or_(order, WORDS([lane & -4 for lane in range(LANES)]))
+        return _emit_shuffle(context, builder, _, values, own)
+    pairs = zip(halves(builder, values), halves(builder, order), strict=True)
+    name = "llvm.x86.avx.vpermilvar.ps.256"
+    return joined(builder, *(call_llvm(builder, name, pair[0].type, *pair) for pair in pairs))
+
+
+@native(lambda kind, _: kind, _emit_shuffle_fours)
+def shuffle_fours(values: Any, order: Any) -> Any:
+    """Shuffle each quarter of a vector of floats in itself, by an order of numbers below 4."""
+    return values[order + (np.arange(LANES) & -4)]
+
+
 @inline
 def look_up(array: Any, base: int, size: int, indices: Any) -> Any:
     """Read `array[base + indices]` from a short table, past which a vector can be read."""

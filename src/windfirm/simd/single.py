@@ -14,15 +14,18 @@ from windfirm.simd.vectors import (
     bits,
     broadcast,
     halves,
+    hidden,
+    joined,
     load,
     mask,
     singles,
     store,
+    store_where,
     where,
     words,
 )
 
-__all__ = ["bits", "load", "store", "where"]
+__all__ = ["bits", "load", "store", "store_where", "where"]
 
 LANES = 16
 # Float32 lanes add up this many numbers before a float64 takes over.
@@ -46,6 +49,21 @@ def _emit_splat(context: Any, builder: Any, signature: Any, value: Any) -> Any:
 def splat(value: Any) -> Any:
     """Put `value` in every lane."""
     return np.full(LANES, value, np.float32)
+
+
+def _emit_load_splat(context: Any, builder: Any, _: Any, array: Any, index: Any) -> Any:
+    value = builder.load(builder.gep(array, [index]))
+    if permuted_lanes(context) != 8:
+        return broadcast(builder, value)
+    # For two registers, LLVM would load the number first and spread it with a shuffle.
+    half = hidden(builder, broadcast(builder, value, 8))
+    return joined(builder, half, half)
+
+
+@native(singles, _emit_load_splat)
+def load_splat(array: Any, index: int) -> Any:
+    """Read one float32 into every lane."""
+    return splat(array[index])
 
 
 def _emit_whole(context: Any, builder: Any, signature: Any, value: Any) -> Any:
@@ -129,6 +147,16 @@ def lowest_bit(number: int) -> int:
     return (number & -number).bit_length() - 1
 
 
+def _emit_highest(_: Any, builder: Any, __: Any, number: Any) -> Any:
+    return builder.sub(number.type(63), builder.ctlz(number, ir.IntType(1)(0)))
+
+
+@native(types.int64, _emit_highest)
+def highest_bit(number: int) -> int:
+    """Return the place of a positive int64's highest set bit."""
+    return number.bit_length() - 1
+
+
 @inline
 def first(chosen: Any) -> int:
     """Return the first of the chosen lanes, of which there must be one."""
@@ -199,27 +227,6 @@ def _emit_exponent(_: Any, builder: Any, __: Any, values: Any) -> Any:
 def exponent(values: Any) -> Any:
     """Return the whole part of the binary logarithm of positive lanes."""
     return ((values.view(np.int32) >> 23) - 127).astype(np.float32)
-
-
-_STEPS = (np.arange(LANES, dtype=np.uint32) * np.uint32(0x9E3779B9)).view(np.int32)
-_ROUNDS = ((16, 0x7FEB352D), (15, 0x046CA68B))
-
-
-def _emit_uniform(_: Any, builder: Any, __: Any, seed: Any) -> Any:
-    words = builder.add(broadcast(builder, builder.trunc(seed, INT32)), WORDS(_STEPS.tolist()))
-    for shift, factor in _ROUNDS:
-        words = builder.mul(builder.xor(words, builder.lshr(words, _words(shift))), _words(factor))
-    whole = builder.sitofp(builder.lshr(words, _words(8)), FLOATS)
-    return builder.fmul(whole, FLOATS([2.0**-24] * LANES))
-
-
-@native(singles, _emit_uniform)
-def uniform(seed: int) -> Any:
-    """Hash 32 random bits into a number from [0, 1) in each lane."""
-    words = _STEPS.view(np.uint32) + np.uint32(seed)
-    for shift, factor in _ROUNDS:
-        words = (words ^ words >> shift) * np.uint32(factor)
-    return (words >> 8).astype(np.float32) * np.float32(2.0**-24)
 
 
 @inline

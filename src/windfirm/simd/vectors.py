@@ -1,7 +1,7 @@
 """Vectors that fill a cache line, and what all kinds of them can do.
 
 Floats support `+ - * /` and comparisons, whose masks support `& | ~`. Vectors of int32 support
-`+ * & ^ << >> <`.
+`+ - * & | ^ << >> < ==`.
 """
 
 import operator
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from windfirm.simd.memory import CACHE_LINE
@@ -66,12 +67,15 @@ for _floats, _flags in ((singles, mask), (doubles, double_mask)):
 _define(operator.le, singles, mask, "fcmp_ordered", "<=")
 _define(operator.eq, singles, mask, "fcmp_ordered", "==")
 _define(operator.add, words, words, "add")
+_define(operator.sub, words, words, "sub")
 _define(operator.mul, words, words, "mul")
 _define(operator.and_, words, words, "and_")
+_define(operator.or_, words, words, "or_")
 _define(operator.xor, words, words, "xor")
 _define(operator.rshift, words, words, "ashr")
 _define(operator.lshift, words, words, "shl")
 _define(operator.lt, words, mask, "icmp_signed", "<")
+_define(operator.eq, words, mask, "icmp_signed", "==")
 _define_unary(operator.invert, mask, "not_")
 
 
@@ -88,16 +92,19 @@ def joined(builder: Any, front: Any, back: Any) -> Any:
     return builder.shuffle_vector(front, back, ir.VectorType(INT32, count)(list(range(count))))
 
 
+def hidden(builder: Any, half: Any) -> Any:
+    """Emit an AVX2 register as it is, through empty assembly, so that LLVM cannot reshape it."""
+    call = builder.asm(ir.FunctionType(half.type, [half.type]), "", "=x,0", [half], False)
+    call.attributes.add("readnone")
+    call.attributes.add("nounwind")
+    return call
+
+
 def _wide_halves(builder: Any, chosen: Any) -> list[Any]:
-    """Emit a mask as two AVX2 registers. Empty assembly keeps LLVM from packing it into bytes."""
-    count, hidden = chosen.type.count, []
+    """Emit a mask as two AVX2 registers, which LLVM would pack into bytes."""
+    count = chosen.type.count
     wide = builder.sext(chosen, ir.VectorType(ir.IntType(8 * CACHE_LINE // count), count))
-    for half in halves(builder, wide):
-        call = builder.asm(ir.FunctionType(half.type, [half.type]), "", "=x,0", [half], False)
-        call.attributes.add("readnone")
-        call.attributes.add("nounwind")
-        hidden.append(call)
-    return hidden
+    return [hidden(builder, half) for half in halves(builder, wide)]
 
 
 def _define_logic(function: Any, kind: Any, instruction: str) -> None:
@@ -153,6 +160,34 @@ def _emit_store(context: Any, builder: Any, *arguments: Any) -> None:
 def store(array: Any, index: int, values: Any) -> None:
     """Write the lanes to `index` and onwards."""
     array.reshape(-1)[index : index + len(values)] = values
+
+
+def _emit_store_where(context: Any, builder: Any, signature: Any, *arguments: Any) -> None:
+    array, index, chosen, values = arguments
+    place = vector_at(context, builder, signature, array, index)
+    mixed = builder.select(chosen, values, builder.load(place, align=4))
+    if permuted_lanes(context) == 8:
+        # LLVM would make a masked store of it, which is very slow on AMD.
+        mixed = joined(builder, *(hidden(builder, half) for half in halves(builder, mixed)))
+    builder.store(mixed, place, align=4)
+
+
+@native(types.none, _emit_store_where)
+def store_where(array: Any, index: int, chosen: Any, values: Any) -> None:
+    """Replace the chosen lanes. The others are written back as they were."""
+    store(array, index, np.where(chosen, values, load(array, index)))
+
+
+def _emit_spilled(_: Any, builder: Any, __: Any, values: Any) -> Any:
+    room = cgutils.alloca_once(builder, values.type)
+    builder.store(values, room)
+    return builder.bitcast(room, values.type.element.as_pointer())
+
+
+@native(lambda kind: types.CPointer(types.int32 if kind == words else types.float32), _emit_spilled)
+def spilled(values: Any) -> Any:
+    """Point at a copy of sixteen lanes, which lasts until the calling routine returns."""
+    return values.copy()
 
 
 @native(lambda _, kind, __: kind, lambda _, builder, __, *arguments: builder.select(*arguments))
