@@ -7,13 +7,31 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import chisquare, kstest
 
 import windfirm as wf
 from windfirm.jit import OutVector, Vector, kernel
-from windfirm.simd.gathering import gather, gather_pairs
-from windfirm.simd.memory import raw
-from windfirm.simd.permuting import chosen_first, shuffle, shuffle_halves, store_chosen
-from windfirm.simd.single import add_where, as_floats, as_words, bits, from_bits, load, store, whole
+from windfirm.simd.chance import lane_shares, lanes_below
+from windfirm.simd.gathering import copy_fours, gather, gather_pairs
+from windfirm.simd.memory import raw, shifted
+from windfirm.simd.permuting import (
+    chosen_first,
+    shuffle,
+    shuffle_fours,
+    shuffle_halves,
+    store_chosen,
+)
+from windfirm.simd.single import (
+    add_where,
+    as_floats,
+    as_words,
+    bits,
+    from_bits,
+    load,
+    store,
+    store_where,
+    whole,
+)
 
 
 @kernel
@@ -58,6 +76,31 @@ def check_moves(step):
         ]
 
 
+@kernel
+def _arrange(table: Vector[np.float32], starts: Vector[np.int32], room: OutVector[np.float32]):
+    places, out = load(starts, 0), raw(room)
+    copy_fours(raw(table), raw(starts), shifted(out, 32), 16)
+    store(out, 0, shuffle_fours(load(table, 0), places & whole(3)))
+    store_where(out, 16, places < whole(20), load(table, 0))
+
+
+@kernel
+def _draw(keys: Vector[np.int32], shares: OutVector[np.float32], numbers: OutVector[np.int32]):
+    for turn in range(len(shares) // 16):
+        store(shares, 16 * turn, lane_shares(load(keys, 0), whole(turn)))
+        store(numbers, 16 * turn, lanes_below(load(keys, 0), whole(turn), whole(10)))
+
+
+def check_fours():
+    random, lanes = np.random.default_rng(0), np.arange(16)
+    table, starts = random.random(44, np.float32), random.integers(41, size=16, dtype=np.int32)
+    out = np.full((6, 16), -1, np.float32)
+    _arrange(table, starts, out.reshape(-1))
+    assert list(out[0]) == list(table[starts % 4 + lanes // 4 * 4])
+    assert list(out[1]) == list(np.where(starts < 20, table[:16], -1))
+    assert np.array_equal(out[2:], table[starts + np.arange(4)[:, None]])
+
+
 def predictions():
     """Fit on rows that are read in each way: packed into 3 and 6 words, and 12 to 70 numbers."""
     random, found = np.random.default_rng(0), []
@@ -77,6 +120,24 @@ def test_lanes_move_as_numpy_moves_them(step):
     check_moves(step)
 
 
+@pytest.mark.interpreted
+def test_fours_move_as_numpy_moves_them():
+    check_fours()
+
+
+@pytest.mark.interpreted
+def test_draws_are_uniform_and_unrelated_even_for_adjacent_keys():
+    shares, numbers = np.empty((4000, 16), np.float32), np.empty((4000, 16), np.int32)
+    _draw(np.arange(16, dtype=np.int32), shares.reshape(-1), numbers.reshape(-1))
+    assert shares.min() >= 0
+    assert shares.max() < 1
+    assert kstest(shares.ravel(), "uniform").pvalue > 0.001
+    assert chisquare(np.bincount(numbers.ravel(), minlength=10)).pvalue > 0.001
+    assert numbers.max() == 9
+    related = np.corrcoef(np.hstack([shares[1:], shares[:-1]]).T) - np.eye(32)
+    assert abs(related).max() < 4.5 / np.sqrt(len(shares))
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the CPU models are x86's")
 @pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
@@ -84,6 +145,7 @@ def test_a_cpu_with_narrower_vectors_grows_and_walks_the_same_trees(cpu, tmp_pat
     script = (
         "import pickle, sys, test_simd\n"
         "test_simd.check_moves(step=1)\n"
+        "test_simd.check_fours()\n"
         "pickle.dump(test_simd.predictions(), sys.stdout.buffer)\n"
     )
     target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}

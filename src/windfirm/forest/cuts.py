@@ -26,6 +26,7 @@ from windfirm.simd.memory import shifted
 from windfirm.simd.single import (
     LANES,
     add_where,
+    as_numbers,
     below,
     greater,
     largest,
@@ -57,6 +58,7 @@ class Amounts(NamedTuple):
     other: Any
     size: int
     paired: bool
+    counted: bool  # every row adds 1 to the last of those channels
 
 
 @inline
@@ -113,8 +115,13 @@ def propose(work: Work, batch: Batch, node: Node, kind: int, buckets: int, missi
 
 
 @inline
-def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, size: int) -> None:
-    """Add `size` of the node's rows, from `offset` on, to the sums of each cut."""
+def sum_random(
+    work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, size: int, counted: int
+) -> None:
+    """Add `size` of the node's rows, from `offset` on, to the sums of each cut.
+
+    Every row adds 1 to the channels from `counted` on.
+    """
     stride = cuts.slots * LANES
     c = 0
     while c < node.n_channels:
@@ -124,7 +131,7 @@ def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, si
         paired &= int(work.last[c + paired] == work.last[c])
         amounts = shifted(work.amounts, work.place[c] + offset + first)
         others = shifted(work.amounts, work.place[c + paired] + offset + first)
-        rows = Amounts(amounts, others, last - first, paired == 1)
+        rows = Amounts(amounts, others, last - first, paired == 1, c + paired >= counted)
         for k in steps(0, batch.width, LANES):
             for slot in steps(0, stride, LANES):
                 cut = load(work.cuts, k * cuts.slots + slot)
@@ -149,17 +156,26 @@ def sum_random(work: Work, node: Node, batch: Batch, cuts: Cuts, offset: int, si
 def _sum_rows(tile: Any, rows: Amounts, cut: Any, pitch: int) -> tuple[Any, Any]:
     whole_vectors = max(rows.size, 0) & -n_items(pitch)
     total = other = splat(0)
-    for j in steps(0, whole_vectors, n_items(pitch)):
-        left = load(tile, j * pitch) <= cut
-        total = add_where(left, total, load_stretched(rows.one, j, pitch))
-        if rows.paired:
+    if rows.counted:
+        count = whole(0)
+        for j in steps(0, whole_vectors, n_items(pitch)):
+            left = load(tile, j * pitch) <= cut
+            count = count + where(left, whole(1), whole(0))
+            if rows.paired:
+                total = add_where(left, total, load_stretched(rows.one, j, pitch))
+        other = as_numbers(count)
+    else:
+        for j in steps(0, whole_vectors, n_items(pitch)):
+            left = load(tile, j * pitch) <= cut
             other = add_where(left, other, load_stretched(rows.other, j, pitch))
+            if rows.paired:
+                total = add_where(left, total, load_stretched(rows.one, j, pitch))
     if pitch < LANES:
         j = whole_vectors
         left = where(below((rows.size - j) * pitch), load(tile, j * pitch), splat(np.nan)) <= cut
         total = add_where(left, total, load_stretched(rows.one, j, pitch))
         other = add_where(left, other, load_stretched(rows.other, j, pitch))
-    return sum_items(total, pitch), sum_items(other if rows.paired else total, pitch)
+    return sum_items(total if rows.paired else other, pitch), sum_items(other, pitch)
 
 
 @inline

@@ -137,7 +137,8 @@ def _try(
         if batch.height < size:
             fill(data, work, batch, node.start + offset, rows, False, False)
         if kind == RANDOM:
-            sum_random(work, node, batch, cuts, offset, rows)
+            counted = node.n_channels if not rules.even else 0 if labelled else node.n_sums
+            sum_random(work, node, batch, cuts, offset, rows, counted)
         elif cuts.compared:
             sum_by_comparing(work, node, batch, cuts, offset, rows)
         else:

@@ -115,10 +115,12 @@ def _kernel_for(layout: Any, name: str) -> Callable[..., bool]:
                 if end - start <= 2 and _settle_pair(data, targets, rules, work, slot):
                     continue
                 split, fall = recall(rules, work, draft)
+                n_classes = 0
                 if fall < 0:
                     found = describe(targets, rules, work, start, end, key_from(work.random[0]))
                     if found.spread == 0:
                         continue
+                    n_classes = found.n_sums * targets.labelled
                     split = _search(data, rules, work, found, targets.labelled)
                     fall = decrease(rules, found.weight, found.spread, split.gain)
                     if split.score < 0 or fall < rules.min_decrease * work.scales[TOTAL]:
@@ -126,7 +128,7 @@ def _kernel_for(layout: Any, name: str) -> Callable[..., bool]:
                     if rules.max_leaves:
                         wait(rules, work, draft, split, fall)
                         continue
-                _apply(data, source, rules, work, draft, split)
+                _apply(data, source, rules, work, draft, split, n_classes)
                 work.falls[slot] = fall
             for slot in steps(first, last, 1):
                 if work.drafts[slot * DRAFT + MIDDLE]:
@@ -161,12 +163,14 @@ grow_dense, grow_sparse = _kernel_for(Dense, "grow_dense"), _kernel_for(Sparse, 
 
 
 @inline
-def _apply(data: Any, source: Source, rules: Rules, work: Work, draft: int, split: Split) -> None:
+def _apply(
+    data: Any, source: Source, rules: Rules, work: Work, draft: int, split: Split, n_classes: int
+) -> None:
     """Part a draft's rows, and note the split in it."""
     start, end = wide(work.drafts[draft + START]), wide(work.drafts[draft + END])
     work.drafts[draft + BELOW], work.drafts[draft + ABOVE] = as_word(split.threshold), -1
     _fetch(data, rules, work, start, end, split, draft)
-    middle = part_rows(rules, work, start, end, split)
+    middle = part_rows(rules, work, start, end, split, n_classes)
     note_split(source, work, draft, split.feature, split.missing, middle)
 
 

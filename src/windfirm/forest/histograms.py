@@ -28,6 +28,7 @@ from windfirm.simd.single import (
     LANES,
     add_pair,
     lane_numbers,
+    lesser,
     load,
     splat,
     store,
@@ -38,10 +39,9 @@ from windfirm.simd.single import (
 
 
 class Grid(NamedTuple):
-    """By lane: a range of values, and the buckets to a unit of it."""
+    """By lane: the least value, or NaN out of the contest, and the buckets to a unit."""
 
     low: Any
-    high: Any
     inverse: Any
     n_buckets: int
 
@@ -80,7 +80,7 @@ def sum_grid(
         sums, used = k * node.n_channels * cuts.slots, batch.used - k
         low, high = load(work.low, k), load(work.high, k)
         inverse = splat(1) / grid_step(work, k, buckets)
-        grid = Grid(low, high, inverse, n_buckets)
+        grid = Grid(where(low <= high, low, splat(np.nan)), inverse, n_buckets)
         rows = Rows(shifted(work.tile, in_tile(batch, node, k, offset)), size, batch.pitch, used)
         for c in steps(0, n_paired, 2):
             amounts = shifted(work.amounts, work.place[c] + offset)
@@ -110,7 +110,8 @@ def _count_pairs(
     for top in steps(0, rows.size, BUCKET_ROWS):
         size = min(BUCKET_ROWS, rows.size - top)
         for at in steps(0, size * rows.pitch, LANES):
-            store(buckets, at, _places(load(rows.tile, top * rows.pitch + at), grid))
+            places = _places(load(rows.tile, top * rows.pitch + at), grid)
+            store(buckets, at, lane_numbers() + places)
         for j in steps(0, size, 1):
             _add_row(rows, buckets, j, counts, amounts[top + j], others[top + j], True)
 
@@ -122,19 +123,34 @@ def _count_singly(
     never_inline()
     for top in steps(0, rows.size, BUCKET_ROWS):
         size = min(BUCKET_ROWS, rows.size - top)
-        for j in steps(0, size, n_items(rows.pitch)):
-            own = truncated(load_stretched(labels, top + j, rows.pitch)) * whole(by_label)
-            places = _places(load(rows.tile, (top + j) * rows.pitch), grid)
-            store(buckets, j * rows.pitch, own + places)
-        for j in steps(0, size, 1):
-            _add_row(rows, buckets, j, counts, amounts[top + j], np.float32(0), False)
+        # Rows are grouped by class, so most stretches have one.
+        if by_label == 0 or labels[top] == labels[top + size - 1]:
+            own = lane_numbers() + whole(int(labels[top]) * by_label if by_label else 0)
+            for at in steps(0, size * rows.pitch, LANES):
+                store(buckets, at, own + _places(load(rows.tile, top * rows.pitch + at), grid))
+        else:
+            for j in steps(0, size, n_items(rows.pitch)):
+                own = truncated(load_stretched(labels, top + j, rows.pitch)) * whole(by_label)
+                places = _places(load(rows.tile, (top + j) * rows.pitch), grid)
+                store(buckets, j * rows.pitch, own + lane_numbers() + places)
+        if rows.used == 3:
+            # Tables of 9 to 15 features draw three, and constants unroll the lanes' loop.
+            _add_rows(Rows(rows.tile, size, 4, 3), buckets, size, counts, shifted(amounts, top))
+        else:
+            _add_rows(rows, buckets, size, counts, shifted(amounts, top))
+
+
+@inline
+def _add_rows(rows: Rows, buckets: Any, size: int, counts: Any, amounts: Any) -> None:
+    for j in steps(0, size, 1):
+        _add_row(rows, buckets, j, counts, amounts[j], np.float32(0), False)
 
 
 @inline
 def _places(values: Any, grid: Grid) -> Any:
-    """Return where in a histogram each lane is counted."""
-    bucket = where(values <= grid.high, (values - grid.low) * grid.inverse, splat(grid.n_buckets))
-    return truncated(bucket) * whole(LANES) + lane_numbers()
+    """Return where in a histogram each lane's bucket starts."""
+    bucket = lesser(splat(grid.n_buckets), (values - grid.low) * grid.inverse)
+    return truncated(bucket) * whole(LANES)
 
 
 @inline

@@ -14,6 +14,7 @@ from windfirm.forest.state import (
     NONE_MISSING,
     QUESTION,
     START,
+    TARGET,
     WEIGHT,
     Rules,
     Split,
@@ -21,12 +22,13 @@ from windfirm.forest.state import (
 )
 from windfirm.jit import inline
 from windfirm.simd.loops import steps
-from windfirm.simd.memory import as_word
+from windfirm.simd.memory import as_word, shifted, wide
 from windfirm.simd.permuting import chosen_first, shuffle, store_chosen
 from windfirm.simd.single import (
     LANES,
     below,
     bits,
+    count_bits,
     first,
     from_bits,
     greater,
@@ -41,10 +43,16 @@ from windfirm.simd.single import (
     whole,
 )
 
+# Labels in runs of this many rows, on average, are quicker to write anew than to move.
+RUN = 32
+
 
 @inline
-def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split) -> int:
-    """Part the rows by their values in `work.column`, and return where the right child starts."""
+def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split, n_classes: int) -> int:
+    """Part the rows by their values in `work.column`, and return where the right child starts.
+
+    `n_classes` is the number of the node's channels for classes, if `work` still holds them.
+    """
     size, spill = end - start, work.n_carried * work.stride
     unmoved = WEIGHT * work.stride if rules.even else -1
     if size <= LANES:
@@ -56,9 +64,13 @@ def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split) -> i
         return start + number_of(left)
     # The column's place serves next for the rows on their way to the right.
     for j in steps(0, size, LANES):
-        work.sides[j >> 4] = bits(below(size - j) & _goes_left(load(work.column, j), split))
-    middle = start
-    for carried in steps(0, spill, work.stride):
+        if split.missing == MISSING_LEFT:
+            work.sides[j >> 4] = bits(_goes_left(load(work.column, j), split))
+        else:
+            work.sides[j >> 4] = bits(load(work.column, j) <= splat(split.threshold))
+    work.sides[size - 1 >> 4] &= (2 << (size - 1 & 15)) - 1
+    middle, relabel = start, 0 < RUN * n_classes <= size
+    for carried in steps(0, spill - relabel * work.stride, work.stride):
         if carried == unmoved:
             continue
         # Whole stores run past the node's end, so what lies there is put back afterwards.
@@ -71,7 +83,30 @@ def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split) -> i
         for j in steps(0, end - middle, LANES):
             store(work.amounts, carried + middle + j, load(work.amounts, spill + j))
         store(work.amounts, carried + end, beyond)
+    if relabel:
+        _relabel(work, start, middle, end, n_classes)
     return middle
+
+
+@inline
+def _relabel(work: Work, start: int, middle: int, end: int, n_classes: int) -> None:
+    """Write each side's runs of labels, from the node's channels and the sides of its rows."""
+    labels = shifted(work.amounts, TARGET * work.stride)
+    beyond, word, n_left = load(labels, end), 0, 0
+    # The search is over, so each channel can keep its label and its number of rows on the left.
+    for c in steps(0, n_classes, 1):
+        while word < work.last[c] >> 4:
+            word, n_left = word + 1, n_left + count_bits(wide(work.sides[word]))
+        work.total[c] = labels[start + work.first[c]]
+        work.place[c] = n_left + count_bits(work.sides[word] & (1 << (work.last[c] & 15)) - 1)
+    at = start
+    for side in steps(0, 2, 1):
+        for c in steps(0, n_classes, 1):
+            stop = middle + work.last[c] - work.place[c] if side else start + work.place[c]
+            for j in steps(at, stop, LANES):
+                store(labels, j, splat(work.total[c]))
+            at = stop
+    store(labels, end, beyond)
 
 
 @inline
@@ -104,8 +139,8 @@ def no_neighbours() -> Neighbours:
 @inline
 def nearer(known: Neighbours, thresholds: Any, values: Any, rows: Any) -> Neighbours:
     """Take in the values of more rows."""
-    on_left = where(values <= thresholds, values, splat(-np.inf))
-    on_right = where(thresholds < values, values, splat(np.inf))
+    left = values <= thresholds
+    on_left, on_right = where(left, values, splat(-np.inf)), where(left, splat(np.inf), values)
     return Neighbours(
         greater(known.lower, on_left),
         lesser(known.upper, on_right),
@@ -120,9 +155,10 @@ def note_neighbours(
 ) -> None:
     """Find the values in `work.column` that are nearest to the threshold, and note them."""
     near = no_neighbours()
+    store(work.column, end - start, splat(np.nan))
     for j in steps(0, end - start, LANES):
-        values = where(below(end - start - j), load(work.column, j), splat(np.nan))
-        near = nearer(near, splat(split.threshold), values, load(work.amounts, start + j))
+        values, rows = load(work.column, j), load(work.amounts, start + j)
+        near = nearer(near, splat(split.threshold), values, rows)
     low, high = largest(near.lower), -largest(-near.upper)
     lower_row = lane_of(near.lower_rows, first(near.lower == splat(low)))
     upper_row = lane_of(near.upper_rows, first(near.upper == splat(high)))

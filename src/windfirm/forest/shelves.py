@@ -143,6 +143,8 @@ def branch(
     work.importances[question >> 1] += work.falls[slot]
     work.progress[MADE], at = child + 2, nodes + 2 * child
     words[at], words[at + 1], words[at + 2], words[at + 3] = start, ~middle, middle, ~end
+    if end - start == 2:
+        return
     seed = seed * 741103597 + 1 & 0x7FFFFFFF
     shelve(labelled, rules, work, child + 1, depth, seed ^ 0x2545F491, middle, end)
     shelve(labelled, rules, work, child, depth, seed, start, middle)
