@@ -60,37 +60,43 @@ from windfirm.simd.single import (
 
 @inline
 def search(data: Dense, rules: Rules, work: Work, node: Node, labelled: bool) -> Split:
-    """Try `max_features` features and, if all of them are constant here, the next that is not."""
+    """Try `max_features` features and, if all of them are constant here, the next that is not.
+
+    A batch takes one pass over the rows for its ranges, and one for its sums. The second reads the
+    table again only if the tile cannot hold the node.
+    """
+    size, kind = node.end - node.start, _kind(rules, node)
+    widest = BUCKET_BATCH if kind == GRID else WIDEST_BATCH
+    buckets = min(MOST_BUCKETS, max(32, size >> 1))
     best, tried, varied = Split(-1.0, 0.0, 0, 0.0, 0, False), 0, False
-    if rules.max_features <= LANES and node.end - node.start <= CHUNK:
-        # With constants for one group and one chunk, the compiler removes most of the loops.
-        tried = rules.max_features
-        batch = _draw_batch(data, rules, work, node, 0, tried)
-        batch = Batch(0, batch.adjacent, tried, LANES, node.end - node.start, batch.pitch)
-        best, varied = _try(data, rules, work, node, labelled, batch, best, True)
-    if not varied:
-        best, tried = _search_on(data, rules, work, node, labelled, tried)
+    while tried < (rules.max_features if varied else data.n_features):
+        extra = tried >= rules.max_features
+        count = (
+            min(8, data.n_features - tried) if extra else min(widest, rules.max_features - tried)
+        )
+        batch, tried = _draw_batch(data, rules, work, node, tried, count), tried + count
+        for offset in steps(0, size, batch.height):
+            rows = min(batch.height, size - offset)
+            fill(data, work, batch, node.start + offset, rows, True, offset == 0)
+        some_vary, missing = _inspect(work, batch, extra)
+        if not some_vary:
+            continue
+        cuts = propose(work, batch, node, kind, buckets, missing)
+        for offset in steps(0, size, min(batch.height, CHUNK)):
+            rows = min(batch.height, CHUNK, size - offset)
+            if batch.height < size:
+                fill(data, work, batch, node.start + offset, rows, False, False)
+            if kind == RANDOM:
+                counted = node.n_channels if not rules.even else 0 if labelled else node.n_sums
+                sum_random(work, node, batch, cuts, offset, rows, counted)
+            elif cuts.compared:
+                sum_by_comparing(work, node, batch, cuts, offset, rows)
+            else:
+                sum_grid(work, node, batch, cuts, buckets, offset, rows, labelled)
+        best, varied = _judge(rules, work, node, batch, cuts, labelled, best), True
     if rules.max_features < data.n_features:
         put_back(work, data.n_features, tried)
     return best
-
-
-@routine
-def _search_on(
-    data: Dense, rules: Rules, work: Work, node: Node, labelled: bool, tried: int
-) -> tuple[Split, int]:
-    """Search from candidate number `tried` on, in any number of batches and chunks."""
-    never_inline()
-    widest = BUCKET_BATCH if _kind(rules, node) == GRID else WIDEST_BATCH
-    best, varied = Split(-1.0, 0.0, 0, 0.0, 0, False), False
-    while tried < (rules.max_features if varied else data.n_features):
-        count = min(widest, rules.max_features - tried)
-        if count <= 0:
-            count = min(8, data.n_features - tried)
-        batch = _draw_batch(data, rules, work, node, tried, count)
-        best, some_vary = _try(data, rules, work, node, labelled, batch, best, False)
-        tried, varied = tried + count, varied or some_vary
-    return best, tried
 
 
 @inline
@@ -105,47 +111,6 @@ def _draw_batch(data: Dense, rules: Rules, work: Work, node: Node, tried: int, c
         draw(work, node.key, data.n_features, tried, count)
     # One cut a feature gains from narrow rows only if they are many.
     return batch_of(work, tried, adjacent, count, size, size > FEW_ROWS or not rules.random)
-
-
-@inline
-def _try(
-    data: Dense,
-    rules: Rules,
-    work: Work,
-    node: Node,
-    labelled: bool,
-    batch: Batch,
-    best: Split,
-    short: bool,
-) -> tuple[Split, bool]:
-    """Return the best split so far, and whether a candidate varies. A `short` node is one chunk."""
-    size, kind = node.end - node.start, _kind(rules, node)
-    offset = 0
-    while True:
-        rows = min(batch.height, size - offset)
-        fill(data, work, batch, node.start + offset, rows, True, offset == 0)
-        offset += rows
-        if short or offset == size:
-            break
-    some_vary, missing = _inspect(work, batch, not short and batch.first >= rules.max_features)
-    if not some_vary:
-        return best, False
-    buckets = min(MOST_BUCKETS, max(32, size >> 1))
-    cuts, offset = propose(work, batch, node, kind, buckets, missing), 0
-    while True:
-        rows = size if short else min(batch.height, CHUNK, size - offset)
-        if batch.height < size:
-            fill(data, work, batch, node.start + offset, rows, False, False)
-        if kind == RANDOM:
-            counted = node.n_channels if not rules.even else 0 if labelled else node.n_sums
-            sum_random(work, node, batch, cuts, offset, rows, counted)
-        elif cuts.compared:
-            sum_by_comparing(work, node, batch, cuts, offset, rows)
-        else:
-            sum_grid(work, node, batch, cuts, buckets, offset, rows, labelled)
-        offset += rows
-        if short or offset == size:
-            return _judge(rules, work, node, batch, cuts, labelled, best), True
 
 
 @inline

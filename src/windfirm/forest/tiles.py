@@ -78,11 +78,15 @@ def fill(
     for top in steps(0, 1 if batch.width == LANES else size, TURN):
         count = size if batch.width == LANES else min(TURN, size - top)
         for k in steps(0, batch.width, LANES):
-            rows, used = shifted(work.rows, start + top), batch.used - k
+            rows, used = shifted(work.rows, start + top), min(batch.used - k, LANES)
             tile = shifted(work.tile, k * batch.height + top * batch.pitch)
-            low, high, gaps = _copy(
-                data, work, batch, k, table, Part(rows, count, tile, batch.pitch)
-            )
+            part = Part(rows, count, tile, batch.pitch)
+            if batch.adjacent:
+                low, high, gaps = copy_adjacent(table, part, batch.first + k, used)
+            else:
+                spots = _spots(data, work, batch, k)
+                whole_rows = k == 0 and data.row_size < LANES * batch.used
+                low, high, gaps = copy_drawn(table, part, spots, used, whole_rows)
             if data.has_levels:
                 low, high = _place_levels(data, work, batch, k, top, top + count)
             if not measure:
@@ -108,17 +112,12 @@ def _distance(data: Dense, work: Work, size: int) -> int:
 
 
 @inline
-def _copy(
-    data: Dense, work: Work, batch: Batch, k: int, table: Table, part: Part
-) -> tuple[Any, Any, Any]:
-    used = min(batch.used - k, LANES)
-    if batch.adjacent:
-        return copy_adjacent(table, part, batch.first + k, used)
+def _spots(data: Dense, work: Work, batch: Batch, k: int) -> Any:
     spots, places = whole(0), places_in_item(batch.pitch)
-    for i in steps(0, used, 1):
+    for i in steps(0, min(batch.used - k, LANES), 1):
         spot = whole(data.spots[work.features[batch.first + k + i]])
         spots = where(places < whole(i), spots, spot)
-    return copy_drawn(table, part, spots, used, k == 0 and data.row_size < LANES * batch.used)
+    return spots
 
 
 @routine
