@@ -100,10 +100,19 @@ def _compile(function: Any) -> Callable[..., Any]:
         outlook = "no folder is writable to keep them, so set NUMBA_CACHE_DIR to one that is"
     notice = _Notice(f"compiling the {function.__module__.split('.')[:2][-1]} kernels; {outlook}")
     with event.install_listener("numba:compile", notice), collecting_seldom():
-        dispatcher.compile(signature)
+        _on_roomy_stack(dispatcher.compile, signature)
     dispatcher.disable_compile()
 
     return _adapting(dispatcher, parameters, nested=False)
+
+
+def _on_roomy_stack(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+# CPython maps its stack 16 kB at a time, and unmaps a piece whenever a call returns from it. That
+# takes a tenth of the compiler's time. A frame of half a megabyte gets a piece of twice its size.
+_on_roomy_stack.__code__ = _on_roomy_stack.__code__.replace(co_stacksize=1 << 16)
 
 
 class _Notice(event.Listener):
