@@ -48,16 +48,24 @@ def test_another_dtype_is_refused_not_compiled():
         _predict(X, X, Line(np.ones(2), 0.0), np.empty(1))
 
 
+ENCLOSED = """
+def calling(callee):
+    return routine(lambda: callee())
+answer = calling(answer)
+"""
+
+
 @pytest.mark.slow
-def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path):
+@pytest.mark.parametrize("between", ["", ENCLOSED], ids=["by name", "through a closure"])
+def test_the_cache_is_used_until_a_callee_in_another_file_changes(tmp_path, between):
     package = tmp_path / "windfirm"
     package.mkdir()
     for name in ("jit.py", "garbage.py"):
         shutil.copy(Path(windfirm.jit.__file__).with_name(name), package)
     (package / "__init__.py").touch()
     (package / "caller.py").write_text(
-        "from windfirm.jit import kernel\nfrom windfirm.callee import answer\n"
-        "@kernel\ndef ask() -> int:\n    return answer()\n"
+        "from windfirm.jit import kernel, routine\nfrom windfirm.callee import answer\n"
+        f"{between}@kernel\ndef ask() -> int:\n    return answer()\n"
     )
 
     def ask(answer):

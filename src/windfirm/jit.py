@@ -200,7 +200,7 @@ def _digest(function: Any) -> str:
     while pending:
         owner = inspect.unwrap(pending.pop())
         parts.add(_source_hash(owner.__module__))
-        for value in _globals_used(owner):
+        for value in _values_used(owner):
             if isinstance(value, int | float | tuple | np.generic):
                 parts.add(repr(value).encode())
             elif callable(value) and _ours(value) and id(value) not in seen:
@@ -214,10 +214,12 @@ def _ours(value: Any) -> bool:
     return str(name).startswith("windfirm.")
 
 
-def _globals_used(function: Any) -> Iterator[Any]:
+def _values_used(function: Any) -> Iterator[Any]:
     if not inspect.isfunction(function):
         return
     names = function.__code__.co_names
+    yield from (cell.cell_contents for cell in function.__closure__ or ())
+    yield from vars(function).values()
     for value in (function.__globals__.get(name) for name in names):
         if inspect.ismodule(value) and _ours(value):
             yield from (vars(value).get(name) for name in names)

@@ -35,6 +35,8 @@ def native(result: Any, emit: Emitter) -> Callable[[Function], Function]:
             value = emit(context, builder, signature, *arguments)
             return context.get_dummy_value() if value is None else value
 
+        # A kernel's cache entry follows this to the emitter's own source.
+        function.emit = emit  # type: ignore[attr-defined]
         return function
 
     return register
