@@ -349,3 +349,12 @@ def test_very_many_levels_are_read_as_typed(tmp_path, padded):
     cells = [*ids[:-1], ids[-1] + " " * padded]
     (path := tmp_path / "ids.csv").write_text("id,n\n" + "".join(f"{each},1\n" for each in cells))
     assert wf.read_table(path)["id"].tolist() == ids
+
+
+@pytest.mark.parametrize("names", [["id"], ["id", "n", "key"], ["n", "key", "id"]])
+def test_very_many_stored_levels_keep_their_places_gaps_and_order(tmp_path, names):
+    levels = [f"u{i}" for i in range(40_000, 0, -1)]
+    ids = pd.Categorical([None, *levels[::-1]], levels, ordered=True)
+    frame = pd.DataFrame({"id": ids, "n": np.arange(len(ids)), "key": ids.as_unordered()})[names]
+    frame.to_feather(path := tmp_path / "ids.feather")
+    pd.testing.assert_frame_equal(wf.read_table(path), frame)

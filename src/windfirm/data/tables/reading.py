@@ -68,7 +68,7 @@ def read_table(
     """
     from windfirm.data.tables.columns import Reading
     from windfirm.data.tables.options import Options
-    from windfirm.data.tables.table import TableFile
+    from windfirm.data.tables.table import TableFile, as_frame
 
     known, marks = {}, _strings(missing)
     if hasattr(like, "schema_"):
@@ -86,7 +86,7 @@ def read_table(
     table = file.read(None if columns is None else _strings(columns))
     for note in file.report():
         warnings.warn(note, stacklevel=2)
-    frame = table.to_pandas(date_as_object=False)
+    frame = as_frame(table)
     readings = {name: list(file.readings[name]) for name in table.column_names}
     frame.attrs = {"readings": readings, "missing": list(marks)}
     return frame

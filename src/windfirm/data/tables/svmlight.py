@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from windfirm.data.tables.opening import open_bytes
 
-# scikit-learn's parser is quadratic in the rows of one call when it reads query ids.
-BLOCK_BYTES = 1 << 18
+# scikit-learn's parser is quadratic in the rows of one call when it reads query ids. Long lines,
+# being few, are read in larger blocks.
+BLOCK_BYTES, LONG_LINE = 1 << 18, 256
 MAX_LINE_BYTES = 1 << 26
 MAX_DENSE_FEATURES = 100_000
 
@@ -60,15 +61,19 @@ def check_dense_size(path: str, n_rows: int, n_features: int, itemsize: int = 8)
 
 
 def _parse_blocks(path: str) -> Iterator[tuple[Any, Any, Any]]:
-    line = 1
+    line, size = 1, BLOCK_BYTES
     with open_bytes(path) as file:
-        while block := file.read(BLOCK_BYTES):
+        while block := file.read(size):
             rest = file.readline(MAX_LINE_BYTES)
             if len(rest) == MAX_LINE_BYTES:
                 raise ValueError(f"{path} has a line above the limit of {MAX_LINE_BYTES:,} bytes")
             block = (block + rest).removeprefix(b"\xef\xbb\xbf")
             X, y, ids = _parse(block, path, line)
-            line += block.count(b"\n")
+            n_lines = block.count(b"\n")
+            line, size = (
+                line + n_lines,
+                BLOCK_BYTES * (4 if len(block) > LONG_LINE * n_lines else 1),
+            )
             if len(y):
                 yield X, y, ids
 

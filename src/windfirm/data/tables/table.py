@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -23,6 +24,22 @@ from windfirm.data.tables.dates import DATE_LIKE, ISO
 from windfirm.data.tables.formats import RankingFile, is_feature, open_source
 from windfirm.data.tables.numbers import NUMBER_LIKE
 from windfirm.data.tables.options import Options
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """Convert to pandas. pyarrow would make a Python string of each of a million identifiers."""
+    coded = {
+        name: column.chunk(0)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if pa.types.is_dictionary(column.type) and len(column.chunks) == 1
+        if len(column.chunk(0).dictionary) > MANY_LEVELS
+    }
+    frame = table.drop_columns(list(coded)).to_pandas(date_as_object=False)
+    for name, cells in coded.items():
+        codes, levels = cells.indices.cast(pa.int64()).fill_null(-1), cells.dictionary.to_pandas()
+        column = pd.Categorical.from_codes(codes.to_numpy(), levels, cells.type.ordered)
+        frame.insert(table.column_names.index(name), name, column)
+    return frame
 
 
 class TableFile:
