@@ -132,8 +132,13 @@ def test_stopping_rules_mean_what_they_do_in_scikit_learn(criterion, rule, as_sp
     assert_allclose(getattr(ours, method)(given), getattr(theirs, method)(X), atol=1e-5)
 
 
-@pytest.mark.interpreted
-@pytest.mark.parametrize("features", [1, 3, 4, 7, 9])
+@pytest.mark.parametrize(
+    "features",
+    [
+        pytest.param(n, marks=[pytest.mark.interpreted] * (n in (1, 3, 4, 7, 9)))
+        for n in range(1, 37)
+    ],
+)
 @pytest.mark.parametrize("criterion", ["squared_error", "gini"])
 def test_histograms_of_any_number_of_candidates_give_the_best_split(criterion, features):
     random = np.random.default_rng(features)
@@ -168,6 +173,19 @@ def test_packed_fields_hold_the_values():
     stored = rows[:4000, spots >> 10]
     unpacked = stored.view(np.int32) >> (spots >> 5 & 31) & (1 << (spots & 31)) - 1
     assert np.array_equal(np.where(spots >> 10 < n_numbers, stored, unpacked), X)
+
+
+@pytest.mark.parametrize("forest", [wf.RandomForestClassifier, wf.ExtraTreesClassifier])
+@pytest.mark.parametrize("classes", [2, 5])
+def test_each_leaf_holds_the_classes_of_its_rows_for_any_number_of_candidates(forest, classes):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(3000, 70)), random.integers(classes, size=3000)
+    for candidates in range(1, 71):
+        model = forest(1, min_samples_leaf=4, **WHOLE | {"max_features": candidates}).fit(X, y)
+        leaves = model.apply(X)[:, 0]
+        counts = np.column_stack([np.bincount(leaves, y == c) for c in range(classes)])[leaves]
+        assert counts.sum(axis=1).min() >= 4
+        assert_allclose(model.predict_proba(X), counts / counts.sum(axis=1)[:, None], atol=1e-6)
 
 
 def test_thresholds_lie_midway_between_values():

@@ -133,7 +133,7 @@ def _count_singly(
                 own = truncated(load_stretched(labels, top + j, rows.pitch)) * whole(by_label)
                 places = _places(load(rows.tile, (top + j) * rows.pitch), grid)
                 store(buckets, j * rows.pitch, own + lane_numbers() + places)
-        if rows.used == 3:
+        if rows.used == 3 and rows.pitch == 4:
             # Tables of 9 to 15 features draw three, and constants unroll the lanes' loop.
             _add_rows(Rows(rows.tile, size, 4, 3), buckets, size, counts, shifted(amounts, top))
         else:
