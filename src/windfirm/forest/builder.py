@@ -123,13 +123,14 @@ def _weigh(counts: NDArray[np.float32], factors: Any, held_out: Any, balanced: A
     if held_out is not None and np.count_nonzero(weight[held_out]) < np.count_nonzero(weight):
         weight[held_out] = 0
     if balanced is not None:
-        weight = weight.astype(np.float64, copy=False)
+        # The factors of several outputs multiply, and may pass the range of float32.
+        weight = weight.astype(np.float64, copy=False) if balanced.size > len(weight) else weight
         balance(balanced, weight)
-    if weight is counts:
+    elif weight is counts:
         return 0
-    exponent = math.frexp(weight.max())[1]
+    exponent, drawn = math.frexp(weight.max())[1], weight > 0
     np.ldexp(weight, -exponent, out=counts)
-    np.maximum(counts, LIGHTEST, out=counts, where=weight > 0)
+    np.maximum(counts, LIGHTEST, out=counts, where=drawn)
     return exponent
 
 

@@ -1,5 +1,6 @@
 """Turn y and class weights into what the kernels read."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from windfirm.forest.encoding import SURVEYED_ROWS, offsets, starts
 from windfirm.forest.state import Targets
-from windfirm.jit import Matrix, OutVector, Vector, kernel
+from windfirm.jit import Vector, kernel
 from windfirm.scaling import unit_scale
 
 _PIECE = 1 << 14
@@ -75,25 +76,17 @@ def some_rows(targets: Targets, rows: NDArray[np.intp]) -> Targets:
     return targets._replace(values=targets.values.reshape(-1, targets.width)[rows].ravel())
 
 
-def balance(y: NDArray[np.int32], weight: NDArray[np.float64]) -> None:
+def balance(y: NDArray[np.int32], weight: NDArray[np.floating]) -> None:
     """Scale the weights in place, so that every class of every output has the same total."""
-    _balance(y.reshape(len(y), -1), int(y.max()) + 1, weight)
-
-
-@kernel
-def _balance(y: Matrix[np.int32], n_classes: int, weight: OutVector[np.float64]) -> None:
-    n_outputs = y.shape[1]
-    totals, shares = np.zeros((n_outputs, n_classes)), np.zeros(n_outputs)
-    for output in range(n_outputs):
-        for row in range(len(y)):
-            totals[output, y[row, output]] += weight[row]
-        present = 0
-        for total in totals[output]:
-            shares[output], present = shares[output] + total, present + int(total > 0)
-        shares[output] /= present
-    for row in range(len(y)):
-        for output in range(n_outputs if weight[row] else 0):
-            weight[row] *= shares[output] / totals[output, y[row, output]]
+    pieces = [slice(start, start + _PIECE) for start in range(0, len(y), _PIECE)]
+    outputs, n_classes, factors = y.reshape(len(y), -1).T, int(y.max()) + 1, []
+    for labels in outputs:
+        totals: Any = sum(np.bincount(labels[rows], weight[rows], n_classes) for rows in pieces)
+        share = math.fsum(totals) / np.count_nonzero(totals)
+        factors.append(share / np.where(totals > 0, totals, share))
+    for labels, factor in zip(outputs, factors, strict=True):
+        for rows in pieces:
+            weight[rows] *= factor[labels[rows]]
 
 
 def class_factors(class_weight: Any, y: Any, classes: list[Any]) -> NDArray[np.float64]:
