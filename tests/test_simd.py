@@ -111,7 +111,11 @@ def predictions():
             for features in (3, 7, 11, None):
                 model = forest(3, max_features=features, random_state=0).fit(X, y)
                 found.append(model.predict(X[::-1] + 0.25))
-    return np.concatenate(found)
+    # These trees have trunks.
+    model = wf.ExtraTreesClassifier(3, random_state=0).fit(
+        tables[1], tables[1][:, :3].argmax(axis=1)
+    )
+    return np.concatenate([*found, model.apply(tables[1][::-1] + 0.25).ravel()])
 
 
 @pytest.mark.interpreted

@@ -220,6 +220,7 @@ CASES = [
     case("fit 100,000 x 50, 3 classes", ETC, 20, three_classes, NO_YDF, EXTRA),
     case("fit 1,000,000 x 20, 2 classes", ETC, 8, partial(clusters, 10**6, 20, 2), TWO, EXTRA),
     case("fit covertype, 7 classes", ETC, 100, partial(table, "covertype"), TWO, EXTRA),
+    case("fit shuttle, 7 classes", ETC, 100, partial(table, "shuttle"), TWO, EXTRA),
     case("predict 100,000 rows", RF, 100, to_predict, ALL, MANY, many_rows),
     case("predict 100,000 rows", ETC, 100, to_classify, TWO, MANY, many_rows),
     case("predict one row", RFC, 100, to_classify, (*TWO, "YDF"), ONE, one_row),

@@ -135,6 +135,8 @@ def _fields(hint: Any) -> list[Any]:
 
 
 def _numba_type(hint: Any) -> Any:
+    if hint is types.NoneType:
+        return numba.types.none
     if get_origin(hint) is Annotated:
         array, layout = get_args(hint)
         element = get_args(array)[-1]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from windfirm.forest.criteria import LIGHTEST
 from windfirm.forest.encoding import Encoding
 from windfirm.forest.entries import with_scratch
-from windfirm.forest.growth import grow_dense, grow_sparse
+from windfirm.forest.growth import grow_dense, grow_sparse, grow_with_trunks
 from windfirm.forest.layout import Layout, lay_out
 from windfirm.forest.levels import order_levels
 from windfirm.forest.packing import Leaves, make_room
@@ -29,6 +29,8 @@ from windfirm.forest.state import (
 )
 from windfirm.forest.targets import balance, by_class, some_rows
 from windfirm.forest.tree import Words
+from windfirm.forest.trunks.columns import Columns, by_column
+from windfirm.forest.trunks.masks import allocate_masks
 from windfirm.forest.twigs.splitting import most_twig_rows
 from windfirm.runtime import Spares, in_turn
 
@@ -45,6 +47,11 @@ class Plan(NamedTuple):
     leaves: Leaves
     balanced: Any  # class indices, if each tree balances its own sample
     folds: tuple[NDArray[np.intp], ...]  # sets of rows that trees may be told to hold out
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a row's weight is just the number of times that a tree draws it."""
+        return self.sampling.factors is None and self.balanced is None
 
 
 class Sowing(NamedTuple):
@@ -72,6 +79,7 @@ class Ground(NamedTuple):
     n_features: int
     order: NDArray[np.int32]  # with labels: the rows, grouped by class
     growers: Spares["_Grower"]
+    columns: Columns | None = None  # for trunks
 
 
 def prepare(spread: Any, X: Any, encoding: Encoding, targets: Targets, rules: Rules) -> Ground:
@@ -83,14 +91,18 @@ def prepare(spread: Any, X: Any, encoding: Encoding, targets: Targets, rules: Ru
 
 def prepare_whole(spread: Any, block: Any, encoding: Encoding, plan: Plan) -> Ground:
     """Prepare all the rows."""
-    return prepare(spread, block.X, encoding, plan.targets, plan.rules)
+    ground = prepare(spread, block.X, encoding, plan.targets, plan.rules)
+    if not (plan.is_plain and plan.sampling.takes_all):
+        return ground
+    columns = by_column(ground.layout.features, plan.targets, plan.rules, ground.order)
+    return ground._replace(columns=columns)
 
 
 def grow_on_whole(sowing: Sowing, ground: Ground, plan: Plan) -> Harvest:
     """Grow a tree for each seed, weighting the prepared rows by how often it draws them."""
     seeds, sampling = np.array(sowing.seeds, np.uint64), plan.sampling
     held_out = None if sowing.fold is None else plan.folds[sowing.fold]
-    plain = sampling.factors is None and plan.balanced is None and held_out is None
+    plain = plan.is_plain and held_out is None
     with ground.growers.lend(lambda: _Grower(ground, plan)) as grower:
         weights = grower.room_for(len(seeds), 0 if plain and sampling.takes_all else ground.n_rows)
         count_draws(sampling, seeds, weights)
@@ -150,6 +162,9 @@ class _Grower:
         self.work = allocate(*shape, self.n_positions, shift, twig_rows, ground.targets, self.rules)
         self.work.features[: len(searched)] = searched
         self.words = np.empty(0, np.int32)
+        self.masks = ground.columns and allocate_masks(ground.columns)
+        self.kernel = grow_sparse if isinstance(self.features, Sparse) else grow_dense
+        self.kernel = grow_with_trunks if self.masks else self.kernel
 
     def room_for(self, n_trees: int, n_rows: int) -> NDArray[np.float32]:
         """Return room for weights. A lone tree's lie in the scratch memory until it is planted."""
@@ -179,11 +194,9 @@ class _Grower:
             weights.ravel(), np.array(exponents, np.int64), positions.ravel(), self.words, starts,
             importances,
         )  # fmt: skip
-        rules = self.rules._replace(even=not weights.size)
-        grow: Any = grow_sparse if isinstance(features, Sparse) else grow_dense
-        work.progress[TREE] = 0
-        while not grow(
-            features, ground.layout.source, ground.targets, rules, crop, work, self.room
+        rules, work.progress[TREE] = self.rules._replace(even=not weights.size), 0
+        while not self.kernel(
+            features, self.masks, ground.layout.source, ground.targets, rules, crop, work, self.room
         ):
             pass
         used = importances.nonzero()[0]

@@ -93,7 +93,7 @@ def search(data: Dense, rules: Rules, work: Work, node: Node, labelled: bool) ->
                 sum_by_comparing(work, node, batch, cuts, offset, rows)
             else:
                 sum_grid(work, node, batch, cuts, buckets, offset, rows, labelled)
-        best, varied = _judge(rules, work, node, batch, cuts, labelled, best), True
+        best, varied = judge(rules, work, node, batch, cuts, labelled, best), True
     if rules.max_features < data.n_features:
         put_back(work, data.n_features, tried)
     return best
@@ -133,7 +133,7 @@ def _inspect(work: Work, batch: Batch, only_first: bool) -> tuple[bool, bool]:
 
 
 @inline
-def _judge(
+def judge(
     rules: Rules, work: Work, node: Node, batch: Batch, cuts: Cuts, labelled: bool, best: Split
 ) -> Split:
     """Return the best of `best` and the batch's cuts, with missing values on either side."""

@@ -37,6 +37,8 @@ from windfirm.forest.state import (
 )
 from windfirm.forest.tournament import clear_seats, recall, take_best, wait
 from windfirm.forest.tree import HEADER
+from windfirm.forest.trunks.growth import plant_trunk
+from windfirm.forest.trunks.masks import Masks
 from windfirm.forest.twigs.splitting import split_twigs
 from windfirm.jit import inline, kernel
 from windfirm.simd.chance import key_from
@@ -51,33 +53,41 @@ FEWEST_TWIGS = 4
 INLINED = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def _by_layout(for_dense: Any, for_sparse: Any) -> Any:
-    """Return a function that calls the one that suits its first argument."""
+def _by_kind(kind: type, for_kind: Any, for_others: Any) -> Any:
+    """Return a function that calls, and compiles, only the one that suits its first argument."""
 
     def either(data: Any, *arguments: Any) -> Any:
-        return (for_dense if isinstance(data, Dense) else for_sparse)(data, *arguments)
+        return (for_kind if isinstance(data, kind) else for_others)(data, *arguments)
 
     @overload(either, strict=False, jit_options=INLINED)
     def choose(data: Any, *arguments: Any) -> Any:
-        return for_dense if data.instance_class is Dense else for_sparse
+        return for_kind if getattr(data, "instance_class", None) is kind else for_others
 
     return either
 
 
-_search = _by_layout(dense.search, sparse.search)
-_split_twigs = _by_layout(split_twigs, sparse.split_twigs)
-_fetch = _by_layout(dense.fetch, sparse.fetch)
-_split_pair = _by_layout(dense.split_pair, sparse.split_pair)
+def _plant_root(
+    _: None, source: Source, targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int
+) -> None:
+    plant(targets, rules, crop, work, tree)
 
 
-def _kernel_for(layout: Any, name: str) -> Callable[..., bool]:
-    """Return the kernel for dense or for sparse features.
+_search = _by_kind(Dense, dense.search, sparse.search)
+_split_twigs = _by_kind(Dense, split_twigs, sparse.split_twigs)
+_fetch = _by_kind(Dense, dense.fetch, sparse.fetch)
+_split_pair = _by_kind(Dense, dense.split_pair, sparse.split_pair)
+_plant = _by_kind(Masks, plant_trunk, _plant_root)
+
+
+def _kernel_for(layout: Any, for_trunks: Any, name: str) -> Callable[..., bool]:
+    """Return the kernel for dense or for sparse features, with masks for trunks or with None.
 
     Numba compiles each level of inlined routines anew, so the loop stands in the kernel itself.
     """
 
     def grow(
         features: layout,
+        masks: for_trunks,
         origin: Source,
         outputs: Targets,
         settings: Rules,
@@ -136,30 +146,26 @@ def _kernel_for(layout: Any, name: str) -> Callable[..., bool]:
             if first < last:
                 continue
 
-            node = depth = seed = 0
             if not work.progress[MADE]:
                 effort += crop.n_rows * LANES
-                crop.words[nodes], crop.words[nodes + 1] = (
-                    0,
-                    ~plant(targets, rules, crop, work, tree),
-                )
-                work.progress[MADE] = 1
+                _plant(raw(masks), source, targets, rules, crop, work, tree)
                 clear_seats(rules, work)
             elif work.progress[MADE] < 2 * rules.max_leaves - 1 and work.waiting[1] >= 0:
                 node, depth, seed = take_best(rules, work)
+                start, end = crop.words[nodes + 2 * node], ~crop.words[nodes + 2 * node + 1]
+                shelve(targets.labelled, rules, work, node, depth, seed, wide(start), wide(end))
             else:
                 pack(targets, rules, crop, work, room, tree)
                 work.progress[TREE], work.progress[MADE] = tree + 1, 0
-                continue
-            start, end = wide(crop.words[nodes + 2 * node]), ~wide(crop.words[nodes + 2 * node + 1])
-            shelve(targets.labelled, rules, work, node, depth, seed, start, end)
         return work.progress[TREE] == crop.n_trees
 
     grow.__name__ = grow.__qualname__ = name
     return kernel(grow)
 
 
-grow_dense, grow_sparse = _kernel_for(Dense, "grow_dense"), _kernel_for(Sparse, "grow_sparse")
+grow_dense = _kernel_for(Dense, None, "grow_dense")
+grow_with_trunks = _kernel_for(Dense, Masks, "grow_with_trunks")
+grow_sparse = _kernel_for(Sparse, None, "grow_sparse")
 
 
 @inline

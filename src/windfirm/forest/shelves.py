@@ -36,6 +36,7 @@ from windfirm.forest.state import (
     Targets,
     Work,
 )
+from windfirm.forest.tree import HEADER
 from windfirm.jit import inline, routine
 from windfirm.simd.gathering import gather
 from windfirm.simd.loops import never_inline, steps
@@ -57,14 +58,15 @@ from windfirm.simd.single import (
 
 
 @routine
-def plant(targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int) -> int:
-    """Set out the rows that have weight in a tree, and return their number."""
+def plant(targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int) -> None:
+    """Set out the rows that have weight in a tree, and shelve its root."""
     never_inline()
     size, weights = 0, WEIGHT * work.stride
     for i in steps(0, crop.n_rows, LANES):
         rows, weight, inside = lane_numbers() + whole(i), splat(1), below(crop.n_rows - i)
         if targets.labelled:
-            rows = gather(crop.order, 0, rows, inside)
+            full = i + LANES <= crop.n_rows
+            rows = load(crop.order, i) if full else gather(crop.order, 0, rows, inside)
         if not rules.even:
             weight = gather(crop.weights, tree * crop.n_rows, rows, inside)
         drawn = inside & (splat(0) < weight)
@@ -86,7 +88,9 @@ def plant(targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int) -> 
         work.positions[i] = crop.positions[tree * crop.n_positions + i]
     work.scales[TOTAL] = sum_between(work.amounts, weights, weights + size)
     work.scales[UNIT] = 2.0 ** min(-crop.exponents[tree], 1000)
-    return size
+    root, work.progress[MADE] = crop.starts[tree] + HEADER, 1
+    crop.words[root], crop.words[root + 1] = 0, ~size
+    shelve(targets.labelled, rules, work, wide(0), wide(0), wide(0), wide(0), size)
 
 
 @inline
@@ -107,14 +111,30 @@ def shelve(
 
 
 @inline
+def full_shelves(work: Work) -> int:
+    """Return a bit for each shelf that must be cleared before more nodes are split."""
+    return bits(whole(LANES - 1) < load(work.filled, 0)) & (1 << STACK) - 1
+
+
+@inline
+def take_from_stack(work: Work, place: int) -> int:
+    """Take a draft from within the stack, whose top fills the gap, and return its slot."""
+    work.filled[STACK] -= 1
+    top, gap = STACK * SHELF + wide(work.filled[STACK]), STACK * SHELF + place
+    for field in steps(0, DRAFT, 1):
+        one, other = top * DRAFT + field, gap * DRAFT + field
+        work.drafts[one], work.drafts[other] = work.drafts[other], work.drafts[one]
+    return top
+
+
+@inline
 def take_next(work: Work) -> tuple[int, int]:
     """Return the run of drafts to split next, which is empty if none waits.
 
     The lowest full shelf goes first, so that none overflows. Otherwise the largest nodes do, whose
     children may yet fill the others.
     """
-    filled = load(work.filled, 0)
-    full = bits(whole(LANES - 1) < filled) & (1 << STACK) - 1
+    filled, full = load(work.filled, 0), full_shelves(work)
     shelf = lowest_bit(full) if full else highest_bit(bits(whole(0) < filled) | 1)
     count = min(wide(work.filled[shelf]), 1 if shelf == STACK else LANES)
     work.filled[shelf] -= count

@@ -1,4 +1,4 @@
-"""Small nodes that are split side by side get the splits that they would get one by one."""
+"""Twigs and trunks get the splits that their nodes would get one by one, from their rows."""
 
 import numpy as np
 import pandas as pd
@@ -7,10 +7,12 @@ from numpy.testing import assert_allclose
 
 import windfirm as wf
 from windfirm.forest import builder, fields
+from windfirm.forest.trunks import columns
 
 TABLES = {
     "numbers": lambda X, _: X,
     "two numbers": lambda X, _: X[:, :2],
+    "heavy tails": lambda X, random: X / random.normal(size=X.shape) ** 3,
     "missing": lambda X, random: np.where(random.random(X.shape) < 0.3, np.nan, X),
     "mostly constant": lambda X, random: np.c_[X[:, 0], random.random((len(X), 90)) < 0.02],
     "few words": lambda X, random: np.c_[X[:, 0], random.integers(4, size=(len(X), 16))],
@@ -112,3 +114,66 @@ def test_levels(max_features, both_ways):
     assert ours.feature_importances_[-1] > 0
     assert_allclose(ours.feature_importances_, other.feature_importances_, atol=1e-5)
     assert ours.predict(unseen).tolist() == other.predict(unseen).tolist()
+
+
+def with_and_without_trunks(monkeypatch, X, y, **options):
+    """Return two extra-trees classifiers, of which the first had columns to sweep."""
+    models, made = [], []
+    monkeypatch.setattr(fields, "FEWEST_VALUES", 0)
+    monkeypatch.setattr(columns, "FEWEST_ROWS", 0)
+    for by_column in (columns.by_column, lambda *_: None):
+
+        def noting(*arguments, by_column=by_column):
+            made.append(by_column(*arguments))
+            return made[-1]
+
+        monkeypatch.setattr(builder, "by_column", noting)
+        models.append(wf.ExtraTreesClassifier(2, random_state=0, **options).fit(X, y))
+    assert made[0] is not None
+    return models
+
+
+def check_same_answers(X, ours, other):
+    unseen = X + np.random.default_rng(1).normal(size=X.shape) / 3
+    assert np.array_equal(ours.predict_proba(unseen), other.predict_proba(unseen))
+    assert_allclose(ours.feature_importances_, other.feature_importances_, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"max_features": 1},
+        {"max_features": 6, "criterion": "entropy"},
+        {"max_depth": 3},
+        {"min_samples_leaf": 40},
+        {"min_samples_split": 900},
+        {"min_impurity_decrease": 3e-3},
+        {"min_weight_fraction_leaf": 0.1},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("kind", ["numbers", "heavy tails", "mostly constant", "few words"])
+def test_trunks(kind, options, monkeypatch):
+    X, signal = table(kind, 3001)
+    y = np.digitize(X[:, 0] + signal / 5, [-3, -1, 0, 0.01, 2])
+    check_same_answers(X, *with_and_without_trunks(monkeypatch, X, y, **options))
+
+
+@pytest.mark.interpreted
+def test_a_small_trunk(monkeypatch):
+    X, _ = table("heavy tails", 200)
+    y = np.digitize(X[:, 0], [-30, 0, 1])
+    check_same_answers(X, *with_and_without_trunks(monkeypatch, X, y))
+
+
+def test_a_trunk_that_sheds_more_pairs_than_a_shelf_holds(monkeypatch):
+    X = np.zeros((1000, 2))
+    X[:400] = np.repeat(1.3 ** np.arange(-100.0, 100), 2)[:, None] ** 2 / 1e10
+    y = np.arange(1000) % 2
+    ours, other = with_and_without_trunks(monkeypatch, X, y)
+    assert ours.estimators_[0].get_depth() > 50
+    assert np.array_equal(ours.predict_proba(X), other.predict_proba(X))
+    assert [tree.get_n_leaves() for tree in ours.estimators_] == [
+        tree.get_n_leaves() for tree in other.estimators_
+    ]
