@@ -14,6 +14,7 @@ from benchmarks.case import Case, Data, RScript, Trial
 from benchmarks.forest_data import clusters, friedman, table, web_search, words
 
 OURS, SKLEARN, INTEL = "windfirm", "scikit-learn", "scikit-learn-intelex"
+FINE = f"{INTEL}, 1,024 bins"  # for a table on which its 256 bins make far more errors
 MODULES = {OURS: "windfirm", SKLEARN: "sklearn.ensemble", INTEL: "sklearnex.ensemble"}
 RF, ET = "RandomForestRegressor", "ExtraTreesRegressor"
 RFC, ETC = "RandomForestClassifier", "ExtraTreesClassifier"
@@ -55,6 +56,8 @@ class Yggdrasil:
 def make(library: str, name: str, trees: int, **options):
     if library == "YDF":
         return Yggdrasil(name, trees, **options)
+    if library == FINE:
+        return make(INTEL, name, trees, max_bins=1024, **options)
     if library != OURS:
         options.pop("quantiles", None)
     forest = getattr(import_module(MODULES[library]), name)
@@ -220,7 +223,15 @@ CASES = [
     case("fit 100,000 x 50, 3 classes", ETC, 20, three_classes, NO_YDF, EXTRA),
     case("fit 1,000,000 x 20, 2 classes", ETC, 8, partial(clusters, 10**6, 20, 2), TWO, EXTRA),
     case("fit covertype, 7 classes", ETC, 100, partial(table, "covertype"), TWO, EXTRA),
-    case("fit shuttle, 7 classes", ETC, 100, partial(table, "shuttle"), TWO, EXTRA),
+    case("fit adult, 2 classes", ETC, 100, partial(table, "adult"), TWO, EXTRA),
+    case(
+        "fit shuttle, 7 classes",
+        ETC,
+        100,
+        partial(table, "shuttle"),
+        (*TWO, FINE),
+        {FINE: 5, SKLEARN: 6},
+    ),
     case("predict 100,000 rows", RF, 100, to_predict, ALL, MANY, many_rows),
     case("predict 100,000 rows", ETC, 100, to_classify, TWO, MANY, many_rows),
     case("predict one row", RFC, 100, to_classify, (*TWO, "YDF"), ONE, one_row),
