@@ -19,7 +19,7 @@ spec:
           emptyDir: {sizeLimit: 20Gi}
       containers:
         - name: scheduler
-          image: &image windfirm:0.1.0
+          image: &image windfirm:0.2.0
           args: [dask, scheduler, --protocol, tls, --port, "8786", --no-dashboard]
           envFrom: &settings
             - configMapRef: {name: windfirm-dask}

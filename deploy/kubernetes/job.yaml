@@ -33,7 +33,7 @@ spec:
           persistentVolumeClaim: {claimName: windfirm-data}
       containers:
         - name: fit
-          image: windfirm:0.1.0
+          image: windfirm:0.2.0
           args:
             [windfirm, fit, extra-trees, /data/train.csv, --target, price,
              --cluster, "tls://windfirm-scheduler:8786",

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from windfirm.storage import load, save
     from windfirm.theilsen import TheilSenRegressor, repeated_median_line, theil_sen_line
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BaggingClassifier",
