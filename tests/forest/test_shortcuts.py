@@ -15,7 +15,7 @@ TABLES = {
     "heavy tails": lambda X, random: X / random.normal(size=X.shape) ** 3,
     "missing": lambda X, random: np.where(random.random(X.shape) < 0.3, np.nan, X),
     "mostly constant": lambda X, random: np.c_[X[:, 0], random.random((len(X), 90)) < 0.02],
-    "few words": lambda X, random: np.c_[X[:, 0], random.integers(4, size=(len(X), 16))],
+    "few words": lambda X, random: np.c_[X[:, 0], random.integers(-1, 2, size=(len(X), 16))],
     "many words": lambda X, random: np.c_[X, random.integers(8, size=(len(X), 30))],
 }
 

@@ -154,6 +154,7 @@ def test_histograms_of_any_number_of_candidates_give_the_best_split(criterion, f
 def test_packing_small_whole_numbers_changes_no_tree(forest, numbers, counts, monkeypatch):
     random = np.random.default_rng(0)
     X = np.hstack([random.normal(size=(45, numbers)), random.integers(0, 4, (45, counts))])
+    X[:, numbers + 2 :: 2] -= 2
     X[-1, -1], X[-2, -2] = 0.5, np.nan
     y = X[:, numbers] + X[:, numbers + 1] > 3
     model = forest(1, max_features=3, max_leaf_nodes=None if numbers else 6, random_state=0)
@@ -165,13 +166,15 @@ def test_packing_small_whole_numbers_changes_no_tree(forest, numbers, counts, mo
 
 def test_packed_fields_hold_the_values():
     random = np.random.default_rng(0)
-    widths = [1] * 40 + [2, 7, 15, 16]
-    X = random.integers(0, 2 ** np.array(widths), (4000, len(widths))).astype(np.float32)
-    X[-1, 0], X[-1, 1] = -1, 0.5
+    fitting = [(0, 1)] * 40 + [(0, 3), (-1, 0), (-1, -1), (-4, 3), (0, 32767), (-16384, 16383)]
+    low, high = np.transpose([*fitting, (0, 32768), (-16385, 0), (-1, 16384)])
+    X = random.integers(low, high + 1, (4000, len(low))).astype(np.float32)
+    X[-3], X[-2], X[-1, 0] = low, high, 0.5
     rows, n_numbers, spots = fields.pack_fields(lambda f, x: [*map(f, x)], X, [slice(4000)])
-    assert (n_numbers, rows.shape[1]) == (3, 6)
+    assert (n_numbers, rows.shape[1]) == (4, 8)
     stored = rows[:4000, spots >> 10]
-    unpacked = stored.view(np.int32) >> (spots >> 5 & 31) & (1 << (spots & 31)) - 1
+    span, signed = 1 << (spots & 15), spots >> 4 & 1
+    unpacked = (stored.view(np.int32) >> (spots >> 5 & 31) & span - 1) - signed * span // 2
     assert np.array_equal(np.where(spots >> 10 < n_numbers, stored, unpacked), X)
 
 

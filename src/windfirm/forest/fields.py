@@ -9,12 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from windfirm.jit import Matrix, OutMatrix, OutVector, Vector, kernel
+from windfirm.jit import Matrix, OutMatrix, OutVector, Vector, inline, kernel
 from windfirm.runtime import Spread
+from windfirm.simd.memory import wide
+from windfirm.simd.single import highest_bit
 
-# A packed feature's spot holds its word, then five bits each for its shift and its width.
-SPOT_BITS = 10
-WIDEST_FIELD = 15
+# A packed feature's spot holds its word, five bits for its shift, one for a sign and four for its
+# width. A signed field holds its value plus half its range.
+SPOT_BITS, SIGNED, WIDEST_FIELD = 10, 16, 15
 # Fields lie in the fraction of a float32, from where they are quickest to unpack.
 USED_BITS = 23
 GLANCED_ROWS = 64
@@ -59,12 +61,12 @@ def pack_fields(spread: Spread, matrix: NDArray[np.float32], pieces: Sequence[sl
 
 @kernel
 def _gather_bits(rows: Matrix[np.float32], bits: OutVector[np.int32]) -> None:
-    """Set the bits that each column's values have, or all bits unless they are small and whole."""
+    """Set all bits of a column unless it is small and whole; else its sizes', then its sign."""
     for i in range(len(rows)):
         for j in range(len(bits)):
             value = rows[i, j]
-            number = np.int32(value if 0 <= value < 1 << WIDEST_FIELD else 0)
-            bits[j] |= number if number == value else -1
+            number = np.int32(value if abs(value) < 1 << WIDEST_FIELD else 0)
+            bits[j] |= 2 * number ^ number >> 31 if number == value else -1
 
 
 @kernel
@@ -72,18 +74,29 @@ def _place(bits: Vector[np.int32], spots: OutVector[np.int32]) -> tuple[int, int
     """Give each feature a spot; return the number of plain words, and that of all."""
     n_numbers = 0
     for j in range(len(bits)):
-        spots[j], n_numbers = n_numbers << SPOT_BITS, n_numbers + int(bits[j] < 0)
+        spots[j], n_numbers = n_numbers << SPOT_BITS, n_numbers + int(_width(bits[j]) == 0)
     word, shift = n_numbers - 1, USED_BITS
     for j in range(len(bits)):
-        if bits[j] < 0:
+        width, sign = _width(bits[j]), SIGNED * (bits[j] & 1)
+        if width == 0:
             continue
-        width = 1
-        while bits[j] >> width:
-            width += 1
         if shift + width > USED_BITS:
             word, shift = word + 1, 0
-        spots[j], shift = word << SPOT_BITS | shift << 5 | width, shift + width
+        spots[j], shift = word << SPOT_BITS | shift << 5 | sign | width, shift + width
     return n_numbers, word + 1
+
+
+@inline
+def _width(bits: int) -> int:
+    """Return the width of a column's field, or 0 if it needs a whole word."""
+    width = max(1, highest_bit(wide(bits) & 0xFFFFFFFF | 1) + (bits & 1))
+    return width if width <= WIDEST_FIELD else 0
+
+
+@inline
+def bias_of(spot: int) -> int:
+    """Return what is added to a value in its field."""
+    return int(spot & SIGNED > 0) << (spot & WIDEST_FIELD) >> 1
 
 
 @kernel
@@ -97,5 +110,6 @@ def _pack(
             for i in range(len(rows)):
                 out[i, word] = rows[i, j]
         else:
+            bias = bias_of(spots[j])
             for i in range(len(rows)):
-                words[i, word] = (words[i, word] if shift else 0) | int(rows[i, j]) << shift
+                words[i, word] = (words[i, word] if shift else 0) | int(rows[i, j]) + bias << shift

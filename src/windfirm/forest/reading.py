@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from windfirm.forest.fields import SPOT_BITS, USED_BITS
+from windfirm.forest.fields import SIGNED, SPOT_BITS, USED_BITS, WIDEST_FIELD, bias_of
 from windfirm.forest.state import Dense
 from windfirm.jit import inline, routine
 from windfirm.simd.gathering import pick
@@ -196,24 +196,20 @@ def _select(table: Table, source: int, order: Any) -> Any:
 
 
 @inline
-def fields_at(n_numbers: int, spots: Any) -> tuple[Any, Any]:
-    """Return the bits of each lane's field, and a float in which the lowest of them is worth 1."""
-    shift, width, plain = (
-        spots >> whole(5) & whole(31),
-        spots & whole(31),
-        spots < whole(n_numbers << SPOT_BITS),
-    )
-    base = as_floats(whole(127 + USED_BITS) - shift << whole(USED_BITS))
-    return where(plain, whole(-1), (whole(1) << width) - whole(1) << shift), where(
-        plain, splat(0), base
-    )
+def fields_at(n_numbers: int, spots: Any) -> tuple[Any, Any, Any]:
+    """Return each lane's bits, a float in which the lowest is worth 1, and what 0 then reads as."""
+    shift, span = spots >> whole(5) & whole(31), whole(1) << (spots & whole(WIDEST_FIELD))
+    plain, unsigned = spots < whole(n_numbers << SPOT_BITS), spots & whole(SIGNED) == whole(0)
+    base = where(plain, splat(0), as_floats(whole(127 + USED_BITS) - shift << whole(USED_BITS)))
+    bias = where(unsigned, splat(0), as_numbers(span >> whole(1)))
+    return where(plain, whole(-1), span - whole(1) << shift), base, base + bias
 
 
 @inline
-def unpacked(values: Any, fields: tuple[Any, Any]) -> Any:
+def unpacked(values: Any, fields: tuple[Any, Any, Any]) -> Any:
     """Replace words of bit fields by one field each. Plain numbers stay."""
-    field, base = fields
-    return as_floats(as_words(values) & field | as_words(base)) - base
+    field, base, zero = fields
+    return as_floats(as_words(values) & field | as_words(base)) - zero
 
 
 @inline
@@ -231,5 +227,5 @@ def value_at(data: Dense, row: int, feature: int) -> np.float32:
     if data.n_numbers == data.row_size:
         return data.values[row * data.row_size + spot]
     value = data.values[row * data.row_size + (spot >> SPOT_BITS)]
-    field = np.float32(as_word(value) >> (spot >> 5 & 31) & (1 << (spot & 31)) - 1)
-    return value if spot >> SPOT_BITS < data.n_numbers else field
+    field = as_word(value) >> (spot >> 5 & 31) & (1 << (spot & WIDEST_FIELD)) - 1
+    return value if spot >> SPOT_BITS < data.n_numbers else np.float32(field - bias_of(spot))
