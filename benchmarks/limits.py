@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 import windfirm as wf
 from benchmarks.forest_data import friedman
 from windfirm.earth.runs import count_runs
+from windfirm.forest.dealing import dealing_pays
 from windfirm.simd.double import LANES, load, splat, store, total
 from windfirm.simd.memory import aligned
 
@@ -128,8 +129,9 @@ def growing(kind, rows, features):
 def walking():
     """A step looks up a node and a value."""
     data = friedman(10_000, 20, 100_000)
-    model, X = wf.ExtraTreesRegressor(10, n_jobs=1, random_state=0).fit(*xy(data)), data["X_test"]
-    seconds, _ = inside("windfirm.forest.prediction", "walk_block", lambda: model.predict(X))
+    model, X = wf.ExtraTreesRegressor(12, n_jobs=1, random_state=0).fit(*xy(data)), data["X_test"]
+    name = "deal_block" if dealing_pays() else "walk_block"
+    seconds, _ = inside("windfirm.forest.prediction", name, lambda: model.predict(X))
     return 2 * visits(model, X) / seconds
 
 

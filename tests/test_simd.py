@@ -41,7 +41,7 @@ def _move(table: Vector[np.int32], order: Vector[np.int32], choice: int, room: O
     store(out, 0, shuffle(values, places))
     store(out, 16, shuffle_halves(values, places & whole(7)))
     store(out, 32, chosen_first(chosen))
-    store_chosen(out, 48, values, chosen)
+    store_chosen(out, 48, values, choice)
     store(out, 80, gather(raw(table), 3, places, chosen))
     firsts, seconds = gather_pairs(raw(table), 2, places, chosen)
     store(out, 96, firsts)
@@ -104,7 +104,7 @@ def check_fours():
 def predictions():
     """Fit on rows that are read in each way: packed into 3 and 6 words, and 12 to 70 numbers."""
     random, found = np.random.default_rng(0), []
-    tables = [random.integers(levels, size=(7000, 20)) for levels in (16, 128)]
+    tables = [random.integers(low, high, (7000, 20)) for low, high in [(0, 16), (-64, 64)]]
     for X in tables + [random.normal(size=(2000, width)) for width in (12, 40, 70)]:
         y = X[:, 0] - X[:, 7] + random.normal(size=len(X))
         for forest in (wf.RandomForestRegressor, wf.ExtraTreesRegressor):

@@ -30,7 +30,6 @@ from windfirm.simd.single import (
     bits,
     count_bits,
     first,
-    from_bits,
     greater,
     lane_of,
     largest,
@@ -76,10 +75,10 @@ def part_rows(rules: Rules, work: Work, start: int, end: int, split: Split, n_cl
         # Whole stores run past the node's end, so what lies there is put back afterwards.
         middle, spilled, beyond = start, spill, load(work.amounts, carried + end)
         for j in steps(0, size, LANES):
-            left, items = from_bits(work.sides[j >> 4]), load(work.amounts, carried + start + j)
+            left, items = wide(work.sides[j >> 4]), load(work.amounts, carried + start + j)
             store_chosen(work.amounts, carried + middle, items, left)
             store_chosen(work.amounts, spilled, items, ~left)
-            middle, spilled = middle + number_of(left), spilled + LANES - number_of(left)
+            middle, spilled = middle + count_bits(left), spilled + LANES - count_bits(left)
         for j in steps(0, end - middle, LANES):
             store(work.amounts, carried + middle + j, load(work.amounts, spill + j))
         store(work.amounts, carried + end, beyond)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from windfirm.forest.dealing import deal_block, dealing_pays
 from windfirm.forest.encoding import encode, encode_sparse
 from windfirm.forest.grove import Grove
 from windfirm.forest.sifting import SMALL_TREE, sift_block
@@ -20,7 +21,7 @@ from windfirm.simd.single import LANES
 CACHED_VALUES, BLOCK_VALUES = 1 << 17, 1 << 20
 # Fewer walks than this take less time than waking a thread.
 FEW_WALKS = 1 << 13
-FEW_ROWS = 16
+FEW_ROWS, MANY_ROWS = 16, 1 << 12
 
 _NO_SUMS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
 _NONE_SKIPPED = np.empty((0, 0), np.uint8)
@@ -79,11 +80,22 @@ class Walker:
         elif len(block) < FEW_ROWS:
             walk_rows(block, trees, scalar, levels, *outputs)
         elif self.is_small and not len(skipped) and block.shape[1] < 4 * len(trees):
-            by_column = np.zeros((block.shape[1], len(block) + LANES), np.float32)
-            by_column[:, : len(block)] = block.T
-            sift_block(by_column, trees, scalar, sums, leaves)
+            sift_block(_by_column(block), trees, scalar, sums, leaves)
+        elif not len(skipped) and self.deals(len(block), block.shape[1], len(trees)):
+            deal_block(_by_column(block), trees, scalar, columns, levels, sums, leaves)
         else:
             walk_block(block, trees, scalar, columns, levels, *outputs)
+
+    def deals(self, n_rows: int, n_features: int, n_trees: int) -> bool:
+        """Whether a block is best copied by column, and its rows dealt from node to node."""
+        many = MANY_ROWS <= n_rows <= 2 * BLOCK_VALUES // n_features
+        return many and n_features < 2 * n_trees and not self.is_small and dealing_pays()
+
+
+def _by_column(block: NDArray[np.float32]) -> NDArray[np.float32]:
+    by_column = np.zeros((block.shape[1], len(block) + LANES), np.float32)
+    by_column[:, : len(block)] = block.T
+    return by_column
 
 
 def mean_answers(X: Any, walkers: Sequence[Walker], width: int) -> NDArray[np.float64]:
@@ -136,6 +148,9 @@ def by_blocks(
     X = X if isinstance(X, np.ndarray) else X.tocsr()
     with open_executor(n_jobs, local=True) as executor:
         values = min(BLOCK_VALUES, max(CACHED_VALUES, 4 * walkers[0].most_nodes))
+        most_rows = min(n_rows // executor.width, BLOCK_VALUES // row_size)
+        if walkers[0].deals(most_rows, X.shape[1], len(walkers[0].trees)):
+            values = BLOCK_VALUES
         rounds = -(-n_rows * row_size // (values * executor.width))
         step = -(-n_rows // (rounds * executor.width))
 

@@ -46,11 +46,11 @@ from windfirm.simd.single import (
     LANES,
     below,
     bits,
+    count_bits,
     highest_bit,
     lane_numbers,
     load,
     lowest_bit,
-    number_of,
     splat,
     sum_between,
     whole,
@@ -69,10 +69,10 @@ def plant(targets: Targets, rules: Rules, crop: Crop, work: Work, tree: int) -> 
             rows = load(crop.order, i) if full else gather(crop.order, 0, rows, inside)
         if not rules.even:
             weight = gather(crop.weights, tree * crop.n_rows, rows, inside)
-        drawn = inside & (splat(0) < weight)
+        drawn = bits(inside & (splat(0) < weight))
         store_chosen(work.rows, size, rows, drawn)
         store_chosen(work.amounts, weights + size, weight, drawn)
-        size += number_of(drawn)
+        size += count_bits(drawn)
     for j in steps(size, size + AHEAD + LANES, 1):
         work.rows[j] = 0
     for c in steps(0, work.n_carried - TARGET, 1):

@@ -27,8 +27,9 @@ from windfirm.simd.single import (
     LANES,
     as_floats,
     below,
+    bits,
+    count_bits,
     load,
-    number_of,
     store,
     where,
     whole,
@@ -56,6 +57,15 @@ class Results(NamedTuple):
     width: int
     scalar: bool
     summing: bool
+
+
+class Cells(NamedTuple):
+    """A block of rows, how far apart its rows and its features lie, and the first row in use."""
+
+    values: Any
+    row_step: int
+    feature_step: int
+    start: int
 
 
 @kernel
@@ -87,35 +97,55 @@ def walk_block(
     widest = n_rows // 4 if has_wide_registers() else min(n_rows // 4, LANES)
     for t in range(len(trees)):
         tree = words_at(trees[t])
-        positions = shorts_at(trees[t] + 4 * tree[POSITIONS])
         levels = _copy_crown(tree, crown, widest)
         for start in range(0, n_rows, WALKS):
-            stop = min(start + WALKS, n_rows)
+            cells, stop = Cells(values, n_features, 1, start), min(start + WALKS, n_rows)
             for column in columns:
-                first = first_level[column]
-                for at in steps(start * n_features + column, stop * n_features, n_features):
-                    if source[at] == source[at]:
-                        placed[at] = positions[first + int(source[at])]
+                place_levels(trees[t], first_level[column], source, cells, column, stop)
             active, ended = _begin(queue, start, stop), 0
             if len(skipped):
                 for i in steps(0, active, 1):
                     queue[NODE + i] = -int(is_set(skipped, t, start + i))
                 active, _ = _drop_ended(queue, active, 0)
             for level in steps(0, levels, 1):
-                _advance_in_crown(crown, 1 << level, values, start, n_features, queue, active)
+                _advance_in_crown(crown, 1 << level, cells, queue, active)
             for i in steps(0, active, LANES):
                 nodes = look_up(
                     crown, CROWN_NODE + (1 << levels), 1 << levels, load(queue, NODE + i)
                 )
                 store(queue, NODE + i, nodes)
             while active:
-                # Where shuffles are slow, dropping the ended walks costs more than an idle step.
-                for _ in steps(0, 1 if has_wide_registers() else 2, 1):
-                    _advance(tree, values, start, n_features, queue, active)
-                active, ended = _drop_ended(queue, active, ended)
-            for i in steps(0, ended, 1):
-                record(results, tree, t, queue[ENDED + i], ~queue[LEAF + i])
+                active, ended = walk_on(tree, cells, queue, active, ended)
+            record_ended(results, tree, t, queue, ended)
     keep_alive(copy, memory)
+
+
+@inline
+def place_levels(
+    address: int, first_level: int, codes: Any, cells: Cells, column: int, stop: int
+) -> None:
+    """Write a tree's positions for a column's codes, in the rows up to `stop`."""
+    positions = shorts_at(address + 4 * words_at(address)[POSITIONS])
+    first, step = column * cells.feature_step, cells.row_step
+    for at in steps(first + cells.start * step, first + stop * step, step):
+        if codes[at] == codes[at]:
+            cells.values[at] = positions[first_level + int(codes[at])]
+
+
+@inline
+def walk_on(tree: Any, cells: Cells, queue: Any, active: int, ended: int) -> tuple[int, int]:
+    """Advance the walks that are under way; return their new number, and that of the ended."""
+    # Where shuffles are slow, dropping the ended walks costs more than an idle step.
+    for _ in steps(0, 1 if has_wide_registers() else 2, 1):
+        _advance(tree, cells, queue, active)
+    return _drop_ended(queue, active, ended)
+
+
+@inline
+def record_ended(results: Results, tree: Any, t: int, queue: Any, ended: int) -> None:
+    """Record the rows whose walks have ended."""
+    for i in steps(0, ended, 1):
+        record(results, tree, t, queue[ENDED + i], ~queue[LEAF + i])
 
 
 @inline
@@ -126,7 +156,7 @@ def _begin(queue: Any, start: int, stop: int) -> int:
 
 
 @inline
-def _advance(tree: Any, values: Any, start: int, n_features: int, queue: Any, active: int) -> None:
+def _advance(tree: Any, cells: Cells, queue: Any, active: int) -> None:
     """Take each row that is under way one level down the tree."""
     zero, one, shift = whole(0), whole(1), whole(tree[SHIFT])
     for i in steps(0, active, LANES):
@@ -138,18 +168,25 @@ def _advance(tree: Any, values: Any, start: int, n_features: int, queue: Any, ac
         if tree[SHIFT] == 0:
             questions = gather(tree, 0, nodes + whole(tree[QUESTIONS]), inner)
         rows = load(queue, NAME + i)
-        right = _go_right(values, start, n_features, rows, thresholds, questions, inner)
+        right = _go_right(cells, rows, thresholds, questions, inner)
         children = (words >> shift) * whole(2) + where(right, whole(2), one)
         store(queue, NODE + i, where(inner, children, where(inside, nodes ^ whole(-1), nodes)))
 
 
 @inline
-def _go_right(
-    values: Any, start: int, n_features: int, rows: Any, thresholds: Any, questions: Any, asked: Any
-) -> Any:
-    one, firsts = whole(1), (rows + whole(-start)) * whole(n_features)
-    x = gather(values, start * n_features, firsts + (questions >> one), asked)
-    return (as_floats(thresholds) < x) | ((x != x) & (questions & one < one))
+def _go_right(cells: Cells, rows: Any, thresholds: Any, questions: Any, asked: Any) -> Any:
+    # Counted from the first row in use, places fit 32 bits in a block of any length.
+    firsts = (rows + whole(-cells.start)) * whole(cells.row_step)
+    places = firsts + (questions >> whole(1)) * whole(cells.feature_step)
+    values = gather(cells.values, cells.start * cells.row_step, places, asked)
+    return lie_right(values, thresholds, questions)
+
+
+@inline
+def lie_right(values: Any, thresholds: Any, questions: Any) -> Any:
+    """Choose the values that go right at splits with these words."""
+    one = whole(1)
+    return (as_floats(thresholds) < values) | ((values != values) & (questions & one < one))
 
 
 @inline
@@ -176,15 +213,13 @@ def _copy_crown(tree: Any, crown: Any, widest: int) -> int:
 
 
 @inline
-def _advance_in_crown(
-    crown: Any, width: int, values: Any, start: int, n_features: int, queue: Any, active: int
-) -> None:
+def _advance_in_crown(crown: Any, width: int, cells: Cells, queue: Any, active: int) -> None:
     """Take each row down from the level of this width. A walk holds its place in the level."""
     for i in steps(0, active, LANES):
         places, rows = load(queue, NODE + i), load(queue, NAME + i)
         thresholds = look_up(crown, CROWN_THRESHOLD + width, width, places)
         questions = look_up(crown, CROWN_QUESTION + width, width, places)
-        right = _go_right(values, start, n_features, rows, thresholds, questions, below(active - i))
+        right = _go_right(cells, rows, thresholds, questions, below(active - i))
         store(queue, NODE + i, places * whole(2) + where(right, whole(1), whole(0)))
 
 
@@ -208,12 +243,12 @@ def _drop_ended(queue: Any, active: int, ended: int) -> tuple[int, int]:
     kept = 0
     for i in steps(0, active, LANES):
         nodes, names, inside = load(queue, NODE + i), load(queue, NAME + i), below(active - i)
-        over, going = inside & (nodes < whole(0)), inside & ~(nodes < whole(0))
+        over, going = bits(inside & (nodes < whole(0))), bits(inside & ~(nodes < whole(0)))
         store_chosen(queue, NODE + kept, nodes, going)
         store_chosen(queue, NAME + kept, names, going)
         store_chosen(queue, LEAF + ended, nodes, over)
         store_chosen(queue, ENDED + ended, names, over)
-        kept, ended = kept + number_of(going), ended + number_of(over)
+        kept, ended = kept + count_bits(going), ended + count_bits(over)
     return kept, ended
 
 

@@ -13,6 +13,21 @@ from windfirm.simd.single import FLOATS, LANES, WORDS, splat
 from windfirm.simd.vectors import IN_LLVM, joined, like_items, singles, words
 
 
+def _one_by_one(builder: Any, kind: Any, origin: Any, indices: Any) -> Any:
+    values = kind(None)
+    for lane in map(INT32, range(LANES)):
+        index = builder.load(builder.gep(indices, [lane]))
+        value = builder.load(builder.gep(origin, [index]), align=4)
+        values = builder.insert_element(values, value, lane)
+    return values
+
+
+@native(singles, lambda _, builder, __, *arguments: _one_by_one(builder, FLOATS, *arguments))
+def gather_listed(array: Any, indices: Any) -> Any:
+    """Read the floats at the first sixteen of the indices that lie in memory."""
+    return array[indices[:LANES]]
+
+
 def _gather(context: Any, builder: Any, kind: Any, *arguments: Any) -> Any:
     array, base, indices, chosen = arguments
     origin = builder.bitcast(builder.gep(array, [base]), kind.element.as_pointer())
@@ -21,12 +36,7 @@ def _gather(context: Any, builder: Any, kind: Any, *arguments: Any) -> Any:
         room = cgutils.alloca_once_value(builder, builder.select(chosen, indices, WORDS(None)))
         # Loading an index is also cheaper than extracting it, so LLVM must not see through.
         builder.asm(ir.FunctionType(ir.VoidType(), [room.type]), "", "r,~{memory}", [room], True)
-        room, values = builder.bitcast(room, INT32.as_pointer()), kind(None)
-        for lane in map(INT32, range(LANES)):
-            index = builder.load(builder.gep(room, [lane]))
-            value = builder.load(builder.gep(origin, [index]), align=4)
-            values = builder.insert_element(values, value, lane)
-        return values
+        return _one_by_one(builder, kind, origin, builder.bitcast(room, INT32.as_pointer()))
     places = builder.gep(origin, [indices], source_etype=kind.element)
     places.type = ir.VectorType(origin.type, LANES)  # llvmlite assumes one index, so one pointer.
     name = f"llvm.masked.gather.v16{kind.element.intrinsic_name}.v16p0"

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from windfirm.jit import inline
 from windfirm.simd.loops import steps
 from windfirm.simd.native import INT32, INT64, call_llvm, native, permuted_lanes
-from windfirm.simd.single import LANES, WORDS, load, where, whole
+from windfirm.simd.single import LANES, WORDS, from_bits, load, mask_of, where, whole
 from windfirm.simd.vectors import bits_of, broadcast, halves, joined, vector_at, words
 
 HALF = LANES // 2
@@ -102,11 +102,10 @@ _ORDERS = [
 
 
 def _orders(context: Any, builder: Any, chosen: Any) -> list[tuple[Any, Any]]:
-    """Emit, for each half of a mask, its entry of `_ORDERS` and the number of lanes chosen."""
+    """Emit, for each half of sixteen bits, its entry of `_ORDERS` and the number that are set."""
     table = ir.ArrayType(INT64, len(_ORDERS))(_ORDERS)
     table = context.insert_unique_const(builder.module, "orders", table)
-    both = bits_of(builder, chosen)
-    choices = builder.and_(both, INT64(255)), builder.lshr(both, INT64(HALF))
+    choices = (builder.and_(builder.lshr(chosen, INT64(at)), INT64(255)) for at in (0, HALF))
     return [(builder.load(builder.gep(table, [INT64(0), c])), builder.ctpop(c)) for c in choices]
 
 
@@ -124,9 +123,10 @@ def _compress(builder: Any, values: Any, chosen: Any) -> Any:
 
 def _emit_store_chosen(context: Any, builder: Any, signature: Any, *arguments: Any) -> None:
     array, index, values, chosen = arguments
+    chosen = context.cast(builder, chosen, signature.args[-1], types.int64)
     if permuted_lanes(context) == LANES:
         place = vector_at(context, builder, signature, array, index)
-        builder.store(_compress(builder, values, chosen), place, align=4)
+        builder.store(_compress(builder, values, mask_of(builder, chosen)), place, align=4)
         return
     parts = halves(builder, builder.bitcast(values, WORDS))
     for half, (order, count) in zip(parts, _orders(context, builder, chosen), strict=True):
@@ -136,9 +136,9 @@ def _emit_store_chosen(context: Any, builder: Any, signature: Any, *arguments: A
 
 
 @native(types.none, _emit_store_chosen)
-def store_chosen(array: Any, index: int, values: Any, chosen: Any) -> None:
-    """Write the chosen lanes from `index` on. The rest of sixteen places then hold anything."""
-    array[index : index + LANES] = values[np.argsort(~chosen, kind="stable")]
+def store_chosen(array: Any, index: int, values: Any, chosen: int) -> None:
+    """Write the lanes whose bits are set from `index` on, and anything up to sixteen places."""
+    array[index : index + LANES] = values[np.argsort(~from_bits(chosen), kind="stable")]
 
 
 def _emit_chosen_first(context: Any, builder: Any, _: Any, chosen: Any) -> Any:
@@ -152,7 +152,8 @@ def _emit_chosen_first(context: Any, builder: Any, _: Any, chosen: Any) -> Any:
     # Each entry is written over the spare bytes that end the one before it.
     room = cgutils.alloca_once(builder, _BYTE, LANES + HALF)
     at = room
-    for side in (chosen, others):
+    both = bits_of(builder, chosen)
+    for side in (both, builder.not_(both)):
         for first, (order, count) in zip((0, HALF), _orders(context, builder, side), strict=True):
             order = builder.or_(order, INT64(first * 0x0101010101010101))
             builder.store(order, builder.bitcast(at, INT64.as_pointer()), align=1)

@@ -252,11 +252,12 @@ def below(count: int) -> Any:
     return np.arange(LANES) < count
 
 
-def _emit_from_bits(_: Any, builder: Any, __: Any, number: Any) -> Any:
+def mask_of(builder: Any, number: Any) -> Any:
+    """Emit `from_bits`."""
     return builder.bitcast(builder.trunc(number, ir.IntType(LANES)), IN_LLVM[mask])
 
 
-@native(mask, _emit_from_bits)
+@native(mask, lambda _, builder, __, number: mask_of(builder, number))
 def from_bits(number: int) -> Any:
     """Undo `bits`."""
     return number >> np.arange(LANES) & 1 == 1

@@ -134,7 +134,7 @@ def list_rows(columns: Columns, mask: Mask, work: Work, start: int) -> None:
         for j in steps(at, at + mask.sizes[c], LANES):
             store(labels, j, splat(c))
         for v in range(columns.first_vector[c], _stop(columns, mask, c)):
-            store_chosen(work.rows, at, load(columns.rows, v * LANES), from_bits(mask.words[v]))
+            store_chosen(work.rows, at, load(columns.rows, v * LANES), mask.words[v])
             at += count_bits(wide(mask.words[v]))
     store(work.rows, end, later_rows)
     store(labels, end, later_labels)
