@@ -8,7 +8,7 @@ from windfirm.forest.fields import SIGNED, SPOT_BITS, USED_BITS, WIDEST_FIELD, b
 from windfirm.forest.state import Dense
 from windfirm.jit import inline, routine
 from windfirm.simd.gathering import pick
-from windfirm.simd.items import load_repeated, load_some, n_items, repeat_first
+from windfirm.simd.items import load_repeated, load_some, n_items, narrowest, repeat_first
 from windfirm.simd.loops import never_inline, steps
 from windfirm.simd.memory import as_word, prefetch, wide
 from windfirm.simd.permuting import shuffle, shuffle_fours, shuffle_halves
@@ -67,7 +67,8 @@ class Reading(NamedTuple):
 def copy_adjacent(table: Table, part: Part, first: int, used: int) -> tuple[Any, Any, Any]:
     """Copy `used` columns from `first` on; return each lane's least and greatest, and its gaps."""
     never_inline()
-    ahead = first, first + used if table.distance else 0
+    reach = used if has_wide_registers() else narrowest(used)
+    ahead = first, first + reach if table.distance else 0
     return _copy(table, part, whole(0), first, used, ahead, ADJACENT)
 
 

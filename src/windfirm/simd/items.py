@@ -22,7 +22,7 @@ from windfirm.simd.single import (
     where,
     whole,
 )
-from windfirm.simd.vectors import arranging, singles
+from windfirm.simd.vectors import arranging, has_wide_registers, singles
 
 _LANE = np.arange(LANES)
 
@@ -117,7 +117,10 @@ def load_repeated(array: Any, index: int, pitch: int) -> Any:
 
 @inline
 def load_some(array: Any, index: int, used: int, pitch: int) -> Any:
-    """Do as `load_repeated` for the first `used` lanes, and touch no further cache line."""
+    """Do as `load_repeated` for the first `used` lanes of an item. The others hold anything."""
+    # Without AVX-512, a CPU may wait for the cache lines of lanes that it leaves out.
+    if pitch == LANES and not has_wide_registers():
+        pitch = narrowest(used)
     if pitch == LANES:
         return load_where(array, index, below(used))
     if pitch == 4:
