@@ -78,7 +78,9 @@ def fit_command(data, model, by_hand):
         table = wf.read_table(small)
         return wf.load(out).score(table.drop(columns="y"), table["y"])
 
-    return Trial(partial(run, files.table_file(data)), score, partial(run, small))
+    # The first process to touch gigabytes of a virtual machine pays seconds for them.
+    whole = partial(run, files.table_file(data))
+    return Trial(whole, score, whole)
 
 
 def predict_command(data, by_hand):
