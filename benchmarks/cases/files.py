@@ -111,7 +111,8 @@ def ranking_text():
 
 def our_ranking(data):
     path = scratch("train.txt", data.pop("text"))
-    return Trial(lambda: wf.read_ranking(path), lambda read: read[1].mean())
+    warm_up = partial(wf.read_ranking, scratch("line.txt", b"1 qid:1 1:1\n"))  # Imports the parser.
+    return Trial(lambda: wf.read_ranking(path), lambda read: read[1].mean(), warm_up)
 
 
 def their_ranking(data, query_id):
